@@ -1,0 +1,16 @@
+//! The vocabulary that every part of Creel shares: units, ids, resources and findings.
+
+mod finding;
+mod ids;
+pub mod node;
+mod resources;
+mod text;
+mod time;
+mod units;
+
+pub use finding::{Finding, Severity};
+pub use ids::{ContainerId, JobId};
+pub use resources::Resources;
+pub use text::{counted, printable};
+pub use time::{Span, Time};
+pub use units::{BadAmount, Mebibytes, Millicores};

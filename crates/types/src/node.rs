@@ -1,0 +1,142 @@
+//! What a node reports about itself and its containers.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ContainerId, Finding, Mebibytes, Resources, Span, Time};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeInfo {
+    /// Unique in the cluster, and the same after a restart.
+    pub name: String,
+    /// Where masters reach the node, and what locality requests call it.
+    pub host: String,
+    pub rack: String,
+    pub labels: BTreeSet<String>,
+    pub capacity: Resources,
+    /// Serves YARN's container protocol.
+    pub rpc_port: u16,
+    /// Serves the log links that YARN jobs print.
+    pub http_port: u16,
+    /// Names from [`capability`]. Text, so that a newer node's can pass through an older manager.
+    pub capabilities: BTreeSet<String>,
+    /// How memory limits are kept, in words: `cgroup v2`, `cgroup v1`, `sampling (…why)`.
+    pub enforcement: String,
+}
+
+pub mod capability {
+    /// Runs native jobs.
+    pub const NATIVE: &str = "native";
+    /// Raises a JVM's heap along with its container.
+    pub const GROWTH: &str = "growth";
+    pub const WATCHDOG: &str = "watchdog";
+    /// Serves MapReduce's map output.
+    pub const SHUFFLE: &str = "shuffle";
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunningContainer {
+    pub id: ContainerId,
+    pub resources: Resources,
+    pub started: Time,
+    pub has_output: bool,
+}
+
+/// One reading of a running container.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Usage {
+    #[serde(rename = "memory_mb")]
+    pub memory: Mebibytes,
+    #[serde(rename = "peak_memory_mb")]
+    pub peak_memory: Mebibytes,
+    #[serde(rename = "cpu_ms")]
+    pub cpu_time: Span,
+    pub jvm: Option<JvmUsage>,
+    pub activity: Activity,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct JvmUsage {
+    #[serde(rename = "heap_mb")]
+    pub heap: Mebibytes,
+    #[serde(rename = "peak_heap_mb")]
+    pub peak_heap: Mebibytes,
+    #[serde(rename = "max_heap_mb")]
+    pub max_heap: Mebibytes,
+    #[serde(rename = "gc_ms")]
+    pub gc_time: Span,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Activity {
+    #[default]
+    Busy,
+    /// No work to do.
+    Idle,
+    /// Work outstanding, but no CPU, I/O or GC.
+    Stalled,
+    /// GC takes most of the time and frees little.
+    Thrashing,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExitReport {
+    pub container: ContainerId,
+    pub at: Time,
+    pub exit: Exit,
+    /// The last reading, with the peaks of the container's whole life.
+    pub usage: Usage,
+    pub has_output: bool,
+    /// Set when the container ended for want of memory, whatever `exit` says: a Spark executor
+    /// answers a full heap by sending itself TERM.
+    pub out_of_memory: Option<MemoryKind>,
+    /// For a failure: why it could not start, or the first real error in its logs.
+    pub error: Option<String>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    /// Stopped before it had a process.
+    NeverStarted,
+    /// Something in the request is wrong, such as a missing program or file. It holds the status
+    /// a shell would give, and would fail on any node.
+    BadLaunch(i32),
+    /// The node could not start it or lost track of it. Another node may do better.
+    NodeFault,
+    /// Ended by the watchdog, as the job asked.
+    Stalled,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MemoryKind {
+    /// A JVM's heap was full, or it was ended for thrashing.
+    Heap,
+    /// The processes together outgrew the container, or a JVM ran out of room outside its heap.
+    Overhead,
+}
+
+impl ExitReport {
+    pub fn new(container: ContainerId, at: Time, exit: Exit) -> Self {
+        let usage = Usage::default();
+        Self {
+            container,
+            at,
+            exit,
+            usage,
+            has_output: false,
+            out_of_memory: None,
+            error: None,
+            findings: Vec::new(),
+        }
+    }
+}
