@@ -1,0 +1,41 @@
+//! The scheduler's own settings. The default is what a cluster runs; the rest are baselines.
+
+use creel_types::Span;
+
+use crate::config::Order;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Policy {
+    /// Overrides every queue's order.
+    pub order: Option<Order>,
+    pub blocked: Blocked,
+    /// How long a request waits for its hosts before any rack of its own will do, and as long
+    /// again before any node will.
+    pub locality_delay: Span,
+    /// How long placeholders wait for their master's request.
+    pub placeholder_timeout: Span,
+}
+
+/// What happens when a request is next in line and fits no node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Blocked {
+    /// It holds room on specific nodes, while others run beside and inside the hold.
+    Hold,
+    /// It holds room at once, one job at a time, planning by time limits alone.
+    Easy,
+    /// Nothing else starts anywhere until it does.
+    Drain,
+    /// It is passed over, perhaps for ever.
+    Skip,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            order: None,
+            blocked: Blocked::Hold,
+            locality_delay: Span::seconds(1),
+            placeholder_timeout: Span::minutes(2),
+        }
+    }
+}
