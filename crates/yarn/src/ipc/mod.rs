@@ -1,0 +1,70 @@
+//! Hadoop IPC: length-prefixed protobuf calls over TCP, after an optional SASL exchange.
+
+mod client;
+mod digest;
+mod frame;
+mod handshake;
+mod server;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+pub use client::Client;
+use prost::Message;
+pub use server::{converse, serve};
+
+use crate::Exception;
+
+pub const CLIENT_PROTOCOL: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
+pub const MASTER_PROTOCOL: &str = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB";
+pub const CONTAINER_PROTOCOL: &str = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB";
+
+/// The two ends of a connection.
+#[derive(Debug, Clone, Copy)]
+pub struct Peer {
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+}
+
+/// What stands behind a port.
+pub trait Service: Send + Sync + 'static {
+    /// Who is on a connection.
+    type Caller: Send + Sync;
+
+    /// Whom a token identifier names, and the password that the peer must now prove it has.
+    fn token_holder(&self, identifier: &[u8]) -> Result<(Self::Caller, Vec<u8>), Exception>;
+
+    /// Who a peer without a token is, if it may connect at all.
+    fn tokenless(&self, peer: Peer) -> Result<Self::Caller, Exception>;
+
+    /// Answers with the encoded response.
+    fn call(
+        &self,
+        caller: &Self::Caller,
+        call: Call,
+    ) -> impl Future<Output = Result<Vec<u8>, Exception>> + Send;
+
+    /// The connection ended, `quiet_for` after its last reply.
+    fn disconnected(&self, _caller: &Self::Caller, _quiet_for: Duration) {}
+}
+
+pub struct Call {
+    pub protocol: String,
+    pub method: String,
+    body: Bytes,
+}
+
+impl Call {
+    pub fn request<M: Message + Default>(&self) -> Result<M, Exception> {
+        frame::take(&mut self.body.clone())
+    }
+
+    /// The answer to a method that this service does not have.
+    pub fn unknown(&self) -> Exception {
+        Exception::no_such_method(format!(
+            "Creel does not implement {} of {}",
+            self.method, self.protocol
+        ))
+    }
+}

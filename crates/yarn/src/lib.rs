@@ -1,0 +1,13 @@
+//! YARN on the wire: Hadoop IPC, SASL, tokens and messages. It knows nothing of scheduling.
+
+pub mod credentials;
+mod exception;
+pub mod exit_status;
+mod ids;
+pub mod ipc;
+pub mod messages;
+mod resource;
+pub mod tokens;
+
+pub use exception::Exception;
+pub use ids::ClusterId;

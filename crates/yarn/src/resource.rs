@@ -1,0 +1,58 @@
+//! Sizes to and from YARN's `Resource`.
+
+use creel_types::{Mebibytes, Millicores, Resources};
+
+use crate::messages::{Resource, ResourceInformation, ResourceTypeInfo};
+
+const MEMORY: &str = "memory-mb";
+const CORES: &str = "vcores";
+const GPU: &str = "yarn.io/gpu";
+
+fn yarn_name(extra: &str) -> String {
+    if extra == Resources::GPU { GPU } else { extra }.into()
+}
+
+impl From<&Resources> for Resource {
+    fn from(size: &Resources) -> Self {
+        let signed = |amount: u64| i64::try_from(amount).unwrap_or(i64::MAX);
+        let named = |(name, &count): (&String, &u64)| ResourceInformation {
+            name: yarn_name(name),
+            value: Some(signed(count)),
+            units: Some(String::new()),
+        };
+        Resource {
+            memory_mb: Some(signed(size.memory.0)),
+            cores: Some(size.cpu.whole_cores().try_into().unwrap_or(i32::MAX)),
+            named: size.extras.iter().map(named).collect(),
+        }
+    }
+}
+
+/// Negative amounts read as zero.
+impl From<&Resource> for Resources {
+    fn from(size: &Resource) -> Self {
+        let unsigned = |amount: i64| u64::try_from(amount).unwrap_or(0);
+        let base = Resources::new(
+            Mebibytes(unsigned(size.memory_mb())),
+            Millicores::cores(unsigned(size.cores().into())),
+        );
+        size.named.iter().fold(base, |sum, named| match named.name.as_str() {
+            MEMORY | CORES => sum,
+            GPU => sum.with_extra(Resources::GPU, unsigned(named.value())),
+            other => sum.with_extra(other, unsigned(named.value())),
+        })
+    }
+}
+
+impl ResourceTypeInfo {
+    /// The types a client must know in order to ask for any part of `capacity`.
+    pub fn all_in(capacity: &Resources) -> Vec<Self> {
+        let built_in = [(MEMORY.to_string(), "Mi"), (CORES.to_string(), "")];
+        let extras = capacity.extras.keys().map(|name| (yarn_name(name), ""));
+        built_in
+            .into_iter()
+            .chain(extras)
+            .map(|(name, units)| Self { name, units: Some(units.into()) })
+            .collect()
+    }
+}
