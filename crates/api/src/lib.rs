@@ -1,4 +1,14 @@
 //! Creel's own protocols: the HTTP API with its client, and the link between agent and manager.
 
+mod client;
+mod cluster;
 pub mod framing;
+mod jobs;
 pub mod link;
+
+pub use client::{Client, Error};
+pub use cluster::*;
+pub use jobs::*;
+
+/// Every native route starts with this.
+pub const PREFIX: &str = "/api/v1";

@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::base64::Base64;
 use serde_with::serde_as;
 
+/// The HTTP upgrade that opens a link.
+pub const PROTOCOL: &str = "creel-link";
 pub const VERSION: u32 = 1;
 /// The oldest peer this build still talks to.
 pub const OLDEST_VERSION: u32 = 1;

@@ -2,6 +2,7 @@
 
 mod finding;
 mod ids;
+mod job;
 pub mod node;
 mod resources;
 mod text;
@@ -10,6 +11,7 @@ mod units;
 
 pub use finding::{Finding, Severity};
 pub use ids::{ContainerId, JobId};
+pub use job::{JobState, Sample};
 pub use resources::Resources;
 pub use text::{counted, printable};
 pub use time::{Span, Time};

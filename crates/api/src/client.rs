@@ -1,0 +1,248 @@
+//! The HTTP client that the command line and agents use.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use reqwest::header::{CONNECTION, UPGRADE};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Upgraded, Url};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+use crate::framing::{Channel, channel};
+use crate::link::{self, FromAgent, ToAgent};
+use crate::*;
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("`{0}` is not a manager's address; write it like http://127.0.0.1:8088")]
+    BadUrl(String),
+    /// Trying again may help.
+    #[error("no manager answers at {url} ({cause}); start one with `creel up`, or set CREEL_URL")]
+    Unreachable { url: String, cause: String },
+    #[error("{}", .problem.message)]
+    Refused { status: u16, problem: Problem },
+}
+
+impl Error {
+    /// The manager is away, or is there but not leading.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Refused { status: 503, .. })
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    managers: Arc<[Url]>,
+    /// The one that answered last.
+    leader: Arc<AtomicUsize>,
+    token: Option<String>,
+}
+
+impl Client {
+    /// `urls` names one manager, or a leader and its standbys with commas between.
+    pub fn new(urls: &str, token: Option<String>) -> Result<Self, Error> {
+        let parse = |url: &str| {
+            let parsed =
+                Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            parsed.ok_or_else(|| Error::BadUrl(url.into()))
+        };
+        let managers = urls.split(',').map(parse).collect::<Result<_, _>>()?;
+        let builder = reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_PATIENCE);
+        let http = builder.build().map_err(|error| unreachable(urls, &error))?;
+        Ok(Self { http, managers, leader: Arc::default(), token })
+    }
+
+    /// The manager that answered last, without a trailing slash.
+    pub fn url(&self) -> &str {
+        self.managers[self.leader.load(Ordering::Relaxed)].as_str().trim_end_matches('/')
+    }
+
+    pub async fn cluster(&self) -> Result<Cluster, Error> {
+        self.get(&["cluster"]).await
+    }
+
+    /// Kills the running jobs, waits for their containers to end, and ends the manager.
+    pub async fn stop_cluster(&self) -> Result<(), Error> {
+        self.post(&["cluster", "stop"], &()).await
+    }
+
+    /// What a recount of the manager's books finds wrong.
+    pub async fn audit(&self) -> Result<Vec<String>, Error> {
+        self.get(&["cluster", "audit"]).await
+    }
+
+    pub async fn submit(&self, job: &NewJob) -> Result<Job, Error> {
+        self.post(&["jobs"], job).await
+    }
+
+    pub async fn preview(&self, proposal: &Proposal) -> Result<Preview, Error> {
+        self.post(&["preview"], proposal).await
+    }
+
+    pub async fn jobs(&self, filter: &JobFilter) -> Result<Vec<Job>, Error> {
+        self.json(Method::GET, &["jobs"], |request| request.query(filter)).await
+    }
+
+    pub async fn job(&self, id: &str) -> Result<JobDetail, Error> {
+        self.get(&["jobs", id]).await
+    }
+
+    pub async fn why(&self, id: &str) -> Result<Why, Error> {
+        self.get(&["jobs", id, "why"]).await
+    }
+
+    /// Returns once the job has ended and its containers are gone.
+    pub async fn wait(&self, id: &str) -> Result<Job, Error> {
+        self.get(&["jobs", id, "end"]).await
+    }
+
+    pub async fn kill(&self, id: &str) -> Result<Job, Error> {
+        self.post(&["jobs", id, "kill"], &()).await
+    }
+
+    pub async fn change(&self, id: &str, change: &JobChange) -> Result<Job, Error> {
+        self.json(Method::PATCH, &["jobs", id], |request| request.json(change)).await
+    }
+
+    pub async fn logs(
+        &self,
+        id: &str,
+        filter: &LogFilter,
+    ) -> Result<impl Stream<Item = Result<LogEvent, Error>> + Unpin, Error> {
+        let response =
+            self.send(Method::GET, &["jobs", id, "logs"], |request| request.query(filter)).await?;
+        let body = StreamReader::new(response.bytes_stream().map_err(io::Error::other));
+        Ok(FramedRead::new(body, LinesCodec::new()).map(|line| {
+            let line = line.map_err(|error| unreachable(self.url(), &error))?;
+            serde_json::from_str(&line).map_err(|error| unreachable(self.url(), &error))
+        }))
+    }
+
+    pub async fn nodes(&self) -> Result<Vec<Node>, Error> {
+        self.get(&["nodes"]).await
+    }
+
+    pub async fn drain(&self, node: &str, drain: &Drain) -> Result<Node, Error> {
+        self.post(&["nodes", node, "drain"], drain).await
+    }
+
+    pub async fn resume(&self, node: &str) -> Result<Node, Error> {
+        self.post(&["nodes", node, "resume"], &()).await
+    }
+
+    pub async fn forget_node(&self, node: &str) -> Result<(), Error> {
+        self.json(Method::DELETE, &["nodes", node], |request| request).await
+    }
+
+    pub async fn queues(&self) -> Result<Vec<Queue>, Error> {
+        self.get(&["queues"]).await
+    }
+
+    /// Makes the manager read its queue file again. Gives the keys that have no effect.
+    pub async fn reload_queues(&self) -> Result<Vec<String>, Error> {
+        self.post(&["queues", "reload"], &()).await
+    }
+
+    pub async fn tokens(&self) -> Result<Vec<Token>, Error> {
+        self.get(&["tokens"]).await
+    }
+
+    pub async fn create_token(&self, token: &NewToken) -> Result<Token, Error> {
+        self.post(&["tokens"], token).await
+    }
+
+    pub async fn revoke_token(&self, id: u32) -> Result<Token, Error> {
+        self.json(Method::DELETE, &["tokens", &id.to_string()], |request| request).await
+    }
+
+    /// Opens an agent's link.
+    pub async fn link(&self) -> Result<Channel<Upgraded, ToAgent, FromAgent>, Error> {
+        let upgrade = |request: RequestBuilder| {
+            request.header(CONNECTION, "upgrade").header(UPGRADE, link::PROTOCOL)
+        };
+        let response = self.send(Method::GET, &["link"], upgrade).await?;
+        response.upgrade().await.map(channel).map_err(|error| unreachable(self.url(), &error))
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Error> {
+        self.json(Method::GET, path, |request| request).await
+    }
+
+    async fn post<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        self.json(Method::POST, path, |request| request.json(body)).await
+    }
+
+    async fn json<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[&str],
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<T, Error> {
+        let response = self.send(method, path, fill).await?;
+        response.json().await.map_err(|error| unreachable(self.url(), &error))
+    }
+
+    /// Tries each manager once, but moves on only when the request surely had no effect.
+    async fn send(
+        &self,
+        method: Method,
+        path: &[&str],
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, Error> {
+        let mut untried = self.managers.len();
+        loop {
+            untried -= 1;
+            let current = self.leader.load(Ordering::Relaxed);
+            let mut url = self.managers[current].clone();
+            url.set_path(PREFIX);
+            url.path_segments_mut().expect("HTTP addresses have paths").extend(path);
+            let mut request = fill(self.http.request(method.clone(), url));
+            if let Some(token) = &self.token {
+                request = request.bearer_auth(token);
+            }
+            let (error, had_no_effect) = match request.send().await {
+                Ok(response) if response.status().as_u16() < 400 => return Ok(response),
+                Ok(response) => {
+                    let standing_by = response.status() == StatusCode::SERVICE_UNAVAILABLE;
+                    (self.refusal(response).await, standing_by)
+                }
+                Err(error) => (unreachable(self.url(), &error), error.is_connect()),
+            };
+            if error.is_passing() {
+                self.leader.store((current + 1) % self.managers.len(), Ordering::Relaxed);
+            }
+            if untried == 0 || !had_no_effect {
+                return Err(error);
+            }
+        }
+    }
+
+    async fn refusal(&self, response: Response) -> Error {
+        let status = response.status();
+        let not_ours = |_| Problem {
+            code: "not-creel".into(),
+            message: format!("{} answered {status}; is it a Creel manager?", self.url()),
+        };
+        Error::Refused {
+            status: status.as_u16(),
+            problem: response.json().await.unwrap_or_else(not_ours),
+        }
+    }
+}
+
+fn unreachable(url: &str, error: &(dyn std::error::Error + 'static)) -> Error {
+    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    Error::Unreachable { url: url.into(), cause: root.to_string() }
+}
