@@ -1,0 +1,66 @@
+//! A recount of our books against themselves and against the scheduler's.
+
+use creel_types::{Resources, Time};
+
+use crate::Cluster;
+
+impl Cluster {
+    /// Empty when all is well. It visits every container, so it is for tests and operators.
+    pub fn audit(&self, now: Time) -> Vec<String> {
+        let mut faults: Vec<String> =
+            self.scheduler.audit().into_iter().map(|violation| violation.0).collect();
+        let mut check =
+            |holds: bool, fault: &dyn Fn() -> String| faults.extend((!holds).then(fault));
+        let mut all_live = 0;
+        for job in self.jobs() {
+            let (id, live) = (job.record.id, job.live().count());
+            all_live += live;
+            check(live == job.live_containers as usize, &|| {
+                format!("job {id} miscounts its {live} live containers")
+            });
+            check(
+                job.live().all(|it| {
+                    it.live
+                        .as_ref()
+                        .is_some_and(|live| self.grants.get(&live.grant) == Some(&it.id))
+                }),
+                &|| format!("job {id} has a live container without a grant"),
+            );
+            check(
+                job.live().map(|it| it.resources.memory).sum::<creel_types::Mebibytes>()
+                    == job.reading().granted,
+                &|| format!("job {id} is metered for other memory than it has"),
+            );
+            if job.record.outcome.is_none() {
+                let status = self.scheduler.job(now, id);
+                check(
+                    status.as_ref().is_some_and(|status| status.containers as usize == live),
+                    &|| format!("job {id} has {live} containers, but the scheduler has {status:?}"),
+                );
+            }
+        }
+        check(all_live == self.grants.len(), &|| {
+            format!("{} grants for {all_live} live containers", self.grants.len())
+        });
+        for (id, node) in self.nodes() {
+            let mut running = Resources::default();
+            let containers: Vec<_> =
+                node.containers().filter_map(|container| self.container(container)).collect();
+            containers.iter().for_each(|container| running += &container.resources);
+            let status = self.scheduler.node(id);
+            check(
+                status
+                    .as_ref()
+                    .is_some_and(|status| status.containers as usize == containers.len()),
+                &|| {
+                    format!(
+                        "{} runs {running} in {} containers, but the scheduler has {status:?}",
+                        node.name,
+                        containers.len()
+                    )
+                },
+            );
+        }
+        faults
+    }
+}

@@ -1,0 +1,192 @@
+//! A container, from its grant to its end.
+
+use std::fmt;
+use std::sync::Arc;
+
+use creel_core::{GrantId, NodeId};
+use creel_types::node::{Exit, MemoryKind, Usage};
+use creel_types::{ContainerId, JobId, Mebibytes, Resources, Time};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Container {
+    pub id: ContainerId,
+    pub role: Role,
+    pub node: Arc<str>,
+    pub resources: Arc<Resources>,
+    /// Less than `resources` has if it was grown.
+    pub asked_memory: Mebibytes,
+    pub extra_heap: Mebibytes,
+    pub granted: Time,
+    pub started: Option<Time>,
+    pub has_output: bool,
+    pub usage: Option<Box<Usage>>,
+    pub end: Option<Box<End>>,
+    #[serde(skip)]
+    pub(crate) live: Option<Live>,
+}
+
+/// What is known only while the container has room.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Live {
+    pub grant: GrantId,
+    pub node: NodeId,
+    /// Its node has said that it has it, so it must never be launched again.
+    pub confirmed: bool,
+    pub stopping: Option<Box<(Time, Cause)>>,
+    /// When it was last seen doing something.
+    pub active: Time,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Master,
+    Worker,
+    /// Of a native job, counted from 0.
+    Copy(u32),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    pub at: Time,
+    pub cause: Cause,
+    /// As a shell would give it: 128 more than the signal, if one ended it.
+    pub exit_code: Option<i32>,
+    /// The first real error in its logs, or why it could not start.
+    pub error: Option<String>,
+    /// A native copy that was put back in line.
+    pub rerun: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    /// The manager had no part in it.
+    Exited(Exit),
+    /// With `replaced_by`, the next container of its shape gets that much.
+    OutOfMemory {
+        kind: MemoryKind,
+        replaced_by: Option<Mebibytes>,
+    },
+    /// Another container of its size ran out of memory, so it makes way for a larger one.
+    Outgrown,
+    JobEnded,
+    /// Its attempt was given up for a new one.
+    Restarted,
+    Released,
+    /// Granted and never launched.
+    Expired,
+    Preempted {
+        beneficiary: JobId,
+    },
+    LoanRevoked {
+        holder: JobId,
+    },
+    TimeLimit,
+    NodeLost,
+    NodeDrained,
+}
+
+impl Role {
+    pub(crate) fn for_scheduler(self) -> creel_core::Role {
+        if self == Role::Master { creel_core::Role::Master } else { creel_core::Role::Worker }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Role::Master => f.write_str("master"),
+            Role::Worker => f.write_str("worker"),
+            Role::Copy(index) => write!(f, "copy {index}"),
+        }
+    }
+}
+
+impl Cause {
+    pub fn is_success(self) -> bool {
+        self == Cause::Exited(Exit::Code(0))
+    }
+
+    /// The scheduler wanted the room, which is no fault of the job's.
+    pub(crate) fn is_eviction(self) -> bool {
+        matches!(self, Cause::Preempted { .. } | Cause::LoanRevoked { .. })
+    }
+
+    /// Stable and kebab-case: the reason of a job that fails by this.
+    pub fn code(self) -> &'static str {
+        match self {
+            Cause::Exited(Exit::Code(_)) => "exit-status",
+            Cause::Exited(Exit::Signal(_)) => "signal",
+            Cause::Exited(Exit::BadLaunch(_)) => "launch-failed",
+            Cause::Exited(Exit::NodeFault | Exit::NeverStarted) | Cause::Expired => "node-fault",
+            Cause::Exited(Exit::Stalled) => "stall",
+            Cause::OutOfMemory { kind: MemoryKind::Heap, .. } | Cause::Outgrown => "out-of-memory",
+            Cause::OutOfMemory { kind: MemoryKind::Overhead, .. } => "killed-for-memory",
+            Cause::JobEnded | Cause::Restarted | Cause::Released => "stopped",
+            Cause::Preempted { .. } | Cause::LoanRevoked { .. } => "preempted",
+            Cause::TimeLimit => "time-limit",
+            Cause::NodeLost => "node-lost",
+            Cause::NodeDrained => "node-drained",
+        }
+    }
+}
+
+/// Reads after the container's name: `copy 3 exited with status 1`.
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Cause::Exited(Exit::Code(code)) => write!(f, "exited with status {code}"),
+            Cause::Exited(Exit::Signal(signal)) => write!(f, "was ended by signal {signal}"),
+            Cause::Exited(Exit::NeverStarted) => f.write_str("was stopped before it started"),
+            Cause::Exited(Exit::BadLaunch(_)) => f.write_str("could not start"),
+            Cause::Exited(Exit::NodeFault) => f.write_str("was failed by its node"),
+            Cause::Exited(Exit::Stalled) => f.write_str("stalled, and was ended as the job asked"),
+            Cause::OutOfMemory { kind, replaced_by } => {
+                f.write_str(match kind {
+                    MemoryKind::Heap => "ran out of heap",
+                    MemoryKind::Overhead => "outgrew its memory",
+                })?;
+                replaced_by.map_or(Ok(()), |size| write!(f, "; its replacement gets {size}"))
+            }
+            Cause::Outgrown => f.write_str(
+                "made way for a larger one, after another of its size ran out of memory",
+            ),
+            Cause::JobEnded => f.write_str("was stopped because its job ended"),
+            Cause::Restarted => f.write_str("was stopped because its job starts over"),
+            Cause::Released => f.write_str("was given back by its master"),
+            Cause::Expired => f.write_str("was granted but never launched"),
+            Cause::Preempted { beneficiary } => write!(f, "was preempted for job {beneficiary}"),
+            Cause::LoanRevoked { holder } => {
+                write!(f, "gave back room that it had borrowed from job {holder}")
+            }
+            Cause::TimeLimit => f.write_str("reached the job's time limit"),
+            Cause::NodeLost => f.write_str("was lost with its node"),
+            Cause::NodeDrained => f.write_str("was stopped at its node's drain deadline"),
+        }
+    }
+}
+
+impl Container {
+    /// How it ended, in a sentence, with its own error after it.
+    pub fn story(&self) -> Option<String> {
+        let End { cause, error, .. } = self.end.as_deref()?;
+        let Self { role, id, resources, node, .. } = self;
+        let error = error.as_ref().map_or(".".into(), |error| format!(": {error}"));
+        let name = match role {
+            Role::Master => "The master".into(),
+            Role::Worker => format!("Worker {id}"),
+            Role::Copy(index) => format!("Copy {index}"),
+        };
+        Some(format!("{name} ({} on {node}) {cause}{error}", resources.memory))
+    }
+
+    pub fn peak_memory(&self) -> Mebibytes {
+        self.usage.as_ref().map_or(Mebibytes::ZERO, |usage| usage.peak_memory)
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| live.stopping.is_some())
+    }
+}

@@ -1,0 +1,199 @@
+//! The end of an attempt or of a job, and how long it is remembered.
+
+use creel_core::Event;
+use creel_types::node::{Exit, MemoryKind};
+use creel_types::{ContainerId, Finding, JobId, JobState, Severity, Span, Time};
+
+use crate::cluster::Timer;
+use crate::*;
+
+/// After its goodbye a master still has files to delete and logs to flush.
+const MASTER_LINGER: Span = Span::seconds(30);
+
+impl Cluster {
+    /// Killing a job that has ended changes nothing.
+    pub fn kill(&mut self, now: Time, job: JobId, message: String) {
+        if self.jobs.contains_key(&job) {
+            self.end_job(now, job, Outcome::new(now, JobState::Killed, "killed", message, ""));
+        }
+    }
+
+    /// Kills what runs and starts nothing more. Waiting jobs stay stored for the next start.
+    pub fn stop_cluster(&mut self, now: Time) {
+        self.stopping = true;
+        let running = self.jobs().filter(|job| job.record.state() == JobState::Running);
+        for job in running.map(|job| job.record.id).collect::<Vec<_>>() {
+            let message = "The cluster was stopped while it ran.";
+            self.end_job(
+                now,
+                job,
+                Outcome::new(now, JobState::Killed, "cluster-stopped", message, "Submit it again."),
+            );
+        }
+        for container in self.grants.values().copied().collect::<Vec<_>>() {
+            self.stop(now, container, Cause::JobEnded);
+        }
+        self.checkpoint(now);
+    }
+
+    /// The first outcome stands.
+    pub(crate) fn end_job(&mut self, now: Time, id: JobId, outcome: Outcome) {
+        if self.jobs[&id].record.outcome.is_some() {
+            return;
+        }
+        self.read_held_meter(now, id);
+        self.tell_scheduler(
+            now,
+            Event::JobEnded { job: id, succeeded: outcome.state == JobState::Succeeded },
+        );
+        let lingers = outcome.from_master;
+        self.job_to_save(id).record.outcome = Some(outcome);
+        let master = self.dismiss_master(id).filter(|_| lingers);
+        if let Some(master) = master {
+            self.set_timer(now + MASTER_LINGER, Timer::Linger(master));
+        }
+        self.stop_containers(now, id, Cause::JobEnded, master);
+        self.settle_if_done(now, id);
+    }
+
+    /// Gives up the current attempt for a new one, which keeps the job's place in line.
+    pub(crate) fn restart(&mut self, now: Time, id: JobId, cause: String) {
+        if self.jobs[&id].record.outcome.is_some() {
+            return;
+        }
+        self.dismiss_master(id);
+        self.stop_containers(now, id, Cause::Restarted, None);
+        let job = self.job_to_save(id);
+        let message = format!("Attempt {} was given up. {cause}", job.record.attempt);
+        job.record.replace_finding(Finding::new("restarted", Severity::Info, message, ""));
+        job.record.attempt += 1;
+        job.record.attempt_started = None;
+        job.record.endpoint = None;
+        job.begin_attempt();
+        let demand = job.record.demand();
+        match self.scheduler.apply(now, Event::JobRestarted { job: id, demand }) {
+            Ok(()) => self.await_master(now, id),
+            Err(rejected) => self.end_job(now, id, Outcome::refused(now, &rejected.into())),
+        }
+    }
+
+    fn stop_containers(
+        &mut self,
+        now: Time,
+        job: JobId,
+        cause: Cause,
+        spared: Option<ContainerId>,
+    ) {
+        let doomed: Vec<_> =
+            self.jobs[&job].live().map(|it| it.id).filter(|&id| Some(id) != spared).collect();
+        doomed.into_iter().for_each(|container| self.stop(now, container, cause));
+    }
+
+    /// Once an ended job's last container is gone, only its record stays in memory.
+    pub(crate) fn settle_if_done(&mut self, now: Time, id: JobId) {
+        if !self.jobs[&id].is_settled() {
+            return;
+        }
+        self.review_sizes(id);
+        let job = self.job_to_save(id);
+        let Job { nodes_used, gauge, .. } = std::mem::replace(job, Job::new(job.record.clone()));
+        let user = job.record.submission.user.clone();
+        if let Some(live_jobs) = self.live_jobs_by_user.get_mut(&user) {
+            *live_jobs -= 1;
+        }
+        self.outbox.writes.push(Write::Settled { job: id, timeline: gauge.timeline });
+        nodes_used.into_iter().for_each(|node| self.clean_up(node, id));
+        self.prune(now);
+        self.settled.push_back(id);
+    }
+
+    pub(crate) fn prune(&mut self, now: Time) {
+        while let Some(&oldest) = self.settled.front() {
+            let ended =
+                self.jobs[&oldest].record.outcome.as_ref().map_or(now, |outcome| outcome.at);
+            if self.settled.len() < self.settings.history_jobs
+                && now - ended < self.settings.history_age
+            {
+                break;
+            }
+            self.settled.pop_front();
+            self.jobs.remove(&oldest);
+            self.outbox.writes.push(Write::ForgetJob(oldest));
+        }
+    }
+}
+
+impl Outcome {
+    /// For a job that, once accepted, asked for what can never be given.
+    pub(crate) fn refused(now: Time, refused: &Refused) -> Self {
+        let message = format!("It asked for what it can never get: {refused}.");
+        Self::new(
+            now,
+            JobState::Failed,
+            refused.code,
+            message,
+            "Change the request and submit it again.",
+        )
+    }
+}
+
+impl JobRecord {
+    pub(crate) fn success(&self, now: Time) -> Outcome {
+        let message =
+            format!("It succeeded after running for {}.", now - self.started.unwrap_or(now));
+        Outcome {
+            exit_code: Some(0),
+            ..Outcome::new(now, JobState::Succeeded, "succeeded", message, "")
+        }
+    }
+
+    pub(crate) fn out_of_time(&self, now: Time) -> Outcome {
+        let limit = self.submission.time_limit.unwrap_or_default();
+        let message = format!("It was stopped at its time limit of {limit}.");
+        Outcome::new(
+            now,
+            JobState::Failed,
+            Cause::TimeLimit.code(),
+            message,
+            self.remedy_for(Cause::TimeLimit),
+        )
+    }
+
+    pub(crate) fn failure_of(&self, now: Time, container: &Container) -> Outcome {
+        let end = container.end.as_deref().expect("only an ended container fails its job");
+        let story = container.story().unwrap_or_default();
+        let outcome = Outcome::new(
+            now,
+            JobState::Failed,
+            end.cause.code(),
+            story,
+            self.remedy_for(end.cause),
+        );
+        Outcome { exit_code: end.exit_code, ..outcome }
+    }
+
+    fn remedy_for(&self, cause: Cause) -> String {
+        let native = self.submission.work.is_native();
+        match cause {
+            Cause::Exited(Exit::BadLaunch(_)) => {
+                "Make sure that the program and its files exist on every node.".into()
+            }
+            Cause::Exited(Exit::Code(_) | Exit::Signal(_) | Exit::Stalled) => {
+                format!("Mend the program; `creel logs {}` has its whole output.", self.id)
+            }
+            Cause::OutOfMemory { .. } if native => {
+                "Raise --memory, or allow --retries so that it is run again with more.".into()
+            }
+            Cause::OutOfMemory { kind: MemoryKind::Heap, .. } => {
+                "Give the master a larger heap.".into()
+            }
+            Cause::OutOfMemory { .. } => "Give the master more memory outside its heap.".into(),
+            Cause::TimeLimit if native => "Raise --time-limit.".into(),
+            Cause::TimeLimit => "Raise the limit with the application tag time-limit=….".into(),
+            _ if native => {
+                "Submit it again; with --retries, such a copy is run again by itself.".into()
+            }
+            _ => "Check the nodes with `creel nodes`, and submit it again.".into(),
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Carrying out the scheduler's decisions: booking, launching and stopping containers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use creel_core::{Decision, Event, Grant, NodeId, StopCause};
+use creel_types::node::capability;
+use creel_types::{ContainerId, JobId, Time};
+
+use crate::cluster::Timer;
+use crate::container::Live;
+use crate::*;
+
+impl Cluster {
+    pub(crate) fn carry_out(&mut self, now: Time, decisions: Vec<Decision>) {
+        // Launched last, so that a gang's members know all their peers.
+        let mut booked = Vec::new();
+        for decision in decisions {
+            match decision {
+                Decision::Grant(grant) => booked.extend(self.book(now, grant)),
+                Decision::Admit { job } => {
+                    self.mark_started(now, job);
+                    self.await_master(now, job);
+                }
+                Decision::Warn { grant, .. } | Decision::Reprieve { grant, .. } => {
+                    if let Some(&container) = self.grants.get(&grant) {
+                        self.set_warned(container, matches!(decision, Decision::Warn { .. }));
+                    }
+                }
+                Decision::Stop { grant, cause, .. } => {
+                    if let Some(&container) = self.grants.get(&grant) {
+                        self.evict(now, container, cause);
+                    }
+                }
+                Decision::Requeue { job, beneficiary } => {
+                    let cause = format!(
+                        "Masters filled the cluster, so it made way for job {beneficiary}'s workers."
+                    );
+                    self.restart(now, job, cause);
+                }
+            }
+        }
+        self.launch(&booked);
+    }
+
+    fn book(&mut self, now: Time, grant: Grant) -> Option<ContainerId> {
+        let epoch = self.counters.epoch;
+        let job = self.job_mut(grant.job);
+        let Some((role, asked_memory)) = job.claim(&grant) else {
+            // An earlier decision of this same round ended or restarted the job.
+            self.tell_scheduler(now, Event::ContainerEnded { grant: grant.id, replace: false });
+            return None;
+        };
+        job.last_container += 1;
+        let id = ContainerId {
+            job: grant.job,
+            attempt: job.record.attempt,
+            epoch,
+            number: job.last_container,
+        };
+        let container = Container {
+            id,
+            role,
+            extra_heap: job
+                .record
+                .growth_of(role, asked_memory)
+                .map(|growth| growth.extra_heap)
+                .unwrap_or_default(),
+            node: self.nodes[grant.node.0 as usize].name.clone(),
+            resources: grant.resources,
+            asked_memory,
+            granted: now,
+            started: None,
+            has_output: false,
+            usage: None,
+            end: None,
+            live: Some(Live {
+                grant: grant.id,
+                node: grant.node,
+                confirmed: false,
+                stopping: None,
+                active: now,
+            }),
+        };
+        match role {
+            Role::Worker => self.set_timer(now + self.settings.launch_timeout, Timer::Launch(id)),
+            // Stored before its launch, so that a restart cannot start it a second time.
+            Role::Master | Role::Copy(_) => {
+                self.outbox.writes.push(Write::Container(Box::new(container.clone())))
+            }
+        }
+        self.install(now, container);
+        self.mark_started(now, grant.job);
+        if let Some(master) = &mut self.job_mut(grant.job).master {
+            master.granted(id, role, grant.request);
+        }
+        if role == Role::Master {
+            self.await_master(now, grant.job);
+        }
+        self.outbox.changed.insert(grant.job);
+        Some(id)
+    }
+
+    /// Enters a container that has room in every index.
+    pub(crate) fn install(&mut self, now: Time, container: Container) {
+        let live = container.live.as_ref().expect("only live containers are installed");
+        self.grants.insert(live.grant, container.id);
+        self.nodes[live.node.0 as usize].containers.insert(container.id);
+        let job = self.job_mut(container.id.job);
+        job.nodes_used.insert(live.node);
+        job.live_containers += 1;
+        job.gauge.add(now, &mut job.record.meters, &container.resources);
+        job.containers.insert(container.id, container);
+    }
+
+    fn mark_started(&mut self, now: Time, id: JobId) {
+        if self.jobs[&id].record.attempt_started.is_none() {
+            let record = &mut self.job_to_save(id).record;
+            record.attempt_started = Some(now);
+            record.started.get_or_insert(now);
+        }
+    }
+
+    /// Tells their nodes about containers, for the first time or again.
+    pub(crate) fn launch(&mut self, containers: &[ContainerId]) {
+        let mut gangs: BTreeMap<JobId, Arc<[String]>> = BTreeMap::new();
+        for &id in containers {
+            let Some(container @ Container { live: Some(live), .. }) = self.container(id) else {
+                continue;
+            };
+            if container.is_stopping() {
+                continue;
+            }
+            let (job, node) = (&self.jobs[&id.job], live.node);
+            let terms = Terms {
+                container: id,
+                resources: container.resources.clone(),
+                extra_heap: container.extra_heap,
+                end_thrash: job.would_replace(container) && self.node(node).has(capability::GROWTH),
+            };
+            let effect = match container.role {
+                Role::Worker => Effect::Reserve { node, terms },
+                Role::Master => Effect::Launch { node, terms, copy: None, gang_hosts: None },
+                Role::Copy(index) => {
+                    let hosts =
+                        || gangs.entry(id.job).or_insert_with(|| self.gang_hosts(job)).clone();
+                    Effect::Launch {
+                        node,
+                        terms,
+                        copy: Some(index),
+                        gang_hosts: job.record.submission.gang.then(hosts),
+                    }
+                }
+            };
+            self.outbox.effects.push(effect);
+        }
+    }
+
+    fn gang_hosts(&self, job: &Job) -> Arc<[String]> {
+        let mut hosts = BTreeMap::new();
+        for member in job.containers().filter(|member| member.id.attempt == job.record.attempt) {
+            if let (Role::Copy(index), Some(node)) = (member.role, self.find_node(&member.node)) {
+                hosts.insert(index, self.node(node).record.info.host.clone());
+            }
+        }
+        hosts.into_values().collect()
+    }
+
+    fn evict(&mut self, now: Time, container: ContainerId, cause: StopCause) {
+        let cause = match cause {
+            StopCause::Preempted { beneficiary } => Cause::Preempted { beneficiary },
+            StopCause::LoanRevoked { holder } => Cause::LoanRevoked { holder },
+            StopCause::TimeLimit => Cause::TimeLimit,
+        };
+        self.stop(now, container, cause);
+        let job = &self.jobs[&container.job];
+        if cause == Cause::TimeLimit
+            && job.depends_on(container)
+            && !job.record.submission.work.is_native()
+        {
+            let outcome = job.record.out_of_time(now);
+            self.end_job(now, container.job, outcome);
+        }
+    }
+
+    /// Its room stays taken until its node reports the exit, or is lost. The first cause stands.
+    pub(crate) fn stop(&mut self, now: Time, id: ContainerId, cause: Cause) {
+        if let Some(live) = self.container_mut(id).and_then(|container| container.live.as_mut())
+            && live.stopping.is_none()
+        {
+            live.stopping = Some(Box::new((now, cause)));
+            let node = live.node;
+            self.send_stop(node, id);
+        }
+    }
+
+    pub(crate) fn send_stop(&mut self, node: NodeId, container: ContainerId) {
+        self.outbox.effects.push(Effect::Stop { node, container, grace: self.settings.stop_grace });
+    }
+
+    pub(crate) fn expire_grant(&mut self, now: Time, id: ContainerId) {
+        if self
+            .container(id)
+            .and_then(|container| container.live.as_ref())
+            .is_some_and(|live| !live.confirmed)
+        {
+            self.stop(now, id, Cause::Expired);
+        }
+    }
+}
+
+impl Job {
+    /// Takes what a grant answers off the job's wants. Gives its role and the memory asked for.
+    fn claim(&mut self, grant: &Grant) -> Option<(Role, creel_types::Mebibytes)> {
+        if self.record.outcome.is_some() {
+            return None;
+        }
+        match (&self.record.submission.work, grant.role) {
+            (Work::Native { resources, .. }, _) => {
+                Some((Role::Copy(self.copies.take_next()?), resources.memory))
+            }
+            (Work::Yarn { master, .. }, creel_core::Role::Master) => {
+                Some((Role::Master, master.as_ref()?.memory))
+            }
+            (Work::Yarn { .. }, creel_core::Role::Worker) => Some((
+                Role::Worker,
+                self.master.as_mut()?.asks.take_one(grant.request)?.resources.memory,
+            )),
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Growing a job's containers after one runs out of memory, and remembering what worked.
+
+use creel_types::node::{Activity, MemoryKind, capability};
+use creel_types::{ContainerId, Finding, JobState, Mebibytes, Resources, Severity, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+const GROWN: &str = "memory-grown";
+const AT_CAP: &str = "memory-at-cap";
+/// Less than this is not worth a container's restart.
+const SMALLEST_STEP: Mebibytes = Mebibytes(16);
+
+/// The size that a job's containers get in place of one that they ask for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Growth {
+    pub master: bool,
+    pub asked: Mebibytes,
+    pub memory: Mebibytes,
+    pub extra_heap: Mebibytes,
+    /// The whole heap at the new size, for a JVM.
+    pub heap: Option<Mebibytes>,
+}
+
+impl Cluster {
+    /// Gives what the container's replacement will have, if that is more than it had.
+    pub(crate) fn grow(
+        &mut self,
+        now: Time,
+        id: ContainerId,
+        kind: MemoryKind,
+    ) -> Option<Mebibytes> {
+        let (job, container) = (&self.jobs[&id.job], self.container(id)?);
+        let node = container.live.as_ref()?.node;
+        if !job.depends_on(id)
+            || !job.would_replace(container)
+            || !self.node(node).has(capability::GROWTH)
+        {
+            return None;
+        }
+        let (role, asked, had) =
+            (container.role, container.asked_memory, container.resources.memory);
+        if let Some(memory) = job
+            .record
+            .growth_of(role, asked)
+            .map(|growth| growth.memory)
+            .filter(|&memory| memory > had)
+        {
+            // A second death at the old size: every survivor would use up one of a task's attempts.
+            self.retire_outgrown(now, id, |_| true);
+            return Some(memory);
+        }
+        let Some(growth) = doubled(container, kind, self.growth_cap(job, container)) else {
+            let message = format!(
+                "A {role} ran out of memory at {had}, the most that the job's queue and the nodes can give it."
+            );
+            let fix = "Make each container do less at once (more partitions, fewer cores), or raise the queue's maximum or add larger nodes.";
+            self.job_to_save(id.job).record.replace_finding(Finding::new(
+                AT_CAP,
+                Severity::Critical,
+                message,
+                fix,
+            ));
+            return None;
+        };
+        let memory = growth.memory;
+        let record = &mut self.job_to_save(id.job).record;
+        let message = format!(
+            "A {role} ran out of memory at {had}, so its replacements get {memory} in place of the {asked} asked for."
+        );
+        record.replace_finding(Finding::new(
+            GROWN,
+            Severity::Warning,
+            message,
+            record.setting_to_keep(&growth),
+        ));
+        record.growth.retain(|old| (old.master, old.asked) != (growth.master, asked));
+        record.growth.push(growth);
+        if role == Role::Worker {
+            let open =
+                self.jobs[&id.job].master.iter().flat_map(|master| master.asks.open()).collect();
+            // The cap keeps this size possible; the master's next heartbeat would report otherwise.
+            self.send_requests(now, id.job, open).ok();
+            self.retire_outgrown(now, id, |survivor| {
+                survivor.usage.as_ref().is_none_or(|usage| usage.activity != Activity::Busy)
+            });
+        }
+        Some(memory)
+    }
+
+    /// Stops workers that still have a size which has proved too small, since the task that failed
+    /// will be tried again on any of them.
+    fn retire_outgrown(
+        &mut self,
+        now: Time,
+        dead: ContainerId,
+        chosen: impl Fn(&Container) -> bool,
+    ) {
+        let job = &self.jobs[&dead.job];
+        let outgrown = job.live().filter(|it| it.id != dead && job.is_outgrown(it) && chosen(it));
+        for container in outgrown.map(|it| it.id).collect::<Vec<_>>() {
+            self.stop(now, container, Cause::Outgrown);
+        }
+    }
+
+    /// The most memory with which the container, or every member of its gang, fits beside the
+    /// job's other needs on the nodes and in the queue.
+    fn growth_cap(&self, job: &Job, container: &Container) -> Mebibytes {
+        let record = &job.record;
+        let members = record.submission.work.members();
+        let together = members
+            .filter(|_| record.submission.gang)
+            .map_or(1, |(count, _)| u64::from(count.max(1)));
+        let (count, beside) = match container.role {
+            Role::Master => {
+                (1, members.map(|(_, size)| record.grown(Role::Worker, size).memory * together))
+            }
+            _ => (
+                together,
+                job.live().find(|it| it.role == Role::Master).map(|master| master.resources.memory),
+            ),
+        };
+        let beside = beside.unwrap_or_default();
+        let mut rooms: Vec<_> =
+            self.nodes().map(|(_, node)| node.record.info.capacity.memory).collect();
+        rooms.sort_unstable();
+        // The other need takes the smallest node that it fits, or the largest if none does.
+        let taken = rooms.partition_point(|&room| room < beside).min(rooms.len() - 1);
+        rooms[taken] = rooms[taken].saturating_sub(beside);
+
+        let by_node = self.scheduler.largest_container(Some(record.id)).unwrap_or_default().memory;
+        let by_queue =
+            self.scheduler.queue(Time::default(), record.queue()).map_or(by_node, |queue| {
+                Mebibytes(queue.maximum.memory.saturating_sub(beside).0 / count)
+            });
+        let (mut fits, mut too_large) = (0, by_node.min(by_queue).0 + 1);
+        while too_large - fits > 1 {
+            let size = fits.midpoint(too_large);
+            match rooms.iter().map(|room| room.0 / size).sum::<u64>() >= count {
+                true => fits = size,
+                false => too_large = size,
+            }
+        }
+        Mebibytes(fits)
+    }
+
+    pub(crate) fn remember_sizes(&mut self, record: &JobRecord) {
+        if record.state() != JobState::Succeeded || !record.submission.growth {
+            return;
+        }
+        let key = (record.submission.user.clone(), record.submission.name.clone());
+        match record.growth.is_empty() {
+            true => self.sizes_that_worked.remove(&key),
+            false => self.sizes_that_worked.insert(key, record.growth.clone()),
+        };
+    }
+
+    /// The job as it would start at the sizes that its last good run grew to.
+    pub(crate) fn with_sizes_that_worked(&self, record: &JobRecord) -> Option<JobRecord> {
+        let Submission { user, name, growth: true, work, .. } = &record.submission else {
+            return None;
+        };
+        let still_asked = |growth: &&Growth| match (work, growth.master) {
+            (Work::Yarn { master, .. }, true) => {
+                master.as_ref().is_some_and(|size| size.memory == growth.asked)
+            }
+            _ => work.members().is_none_or(|(_, size)| size.memory == growth.asked),
+        };
+        let known = self.sizes_that_worked.get(&(user.clone(), name.clone()))?;
+        let growth: Vec<_> = known.iter().filter(still_asked).cloned().collect();
+        let last @ Growth { asked, memory, .. } = growth.last()?;
+        let message = format!(
+            "It starts with {memory} in place of the {asked} asked for, because its last run had to grow to that."
+        );
+        let finding = Finding::new(GROWN, Severity::Info, message, record.setting_to_keep(last));
+        let mut grown = JobRecord { growth, ..record.clone() };
+        grown.add_finding(finding);
+        Some(grown)
+    }
+}
+
+/// Bold, because Spark gives a task only four attempts.
+fn doubled(container: &Container, kind: MemoryKind, cap: Mebibytes) -> Option<Growth> {
+    let had = container.resources.memory;
+    let heap = container
+        .usage
+        .as_ref()
+        .and_then(|usage| usage.jvm.as_ref())
+        .map(|jvm| jvm.max_heap.min(had));
+    let room = cap.saturating_sub(had);
+    let (more_heap, more_outside) = match kind {
+        MemoryKind::Overhead => (Mebibytes::ZERO, had.min(room)),
+        MemoryKind::Heap => {
+            // A JVM that died before its first reading most likely had Spark's default share.
+            let heap =
+                heap.unwrap_or(Mebibytes(had.0 * 10 / 11).min(had.saturating_sub(Mebibytes(384))));
+            // The collector's own tables take about a tenth of the heap, outside it.
+            let more_outside =
+                Mebibytes(heap.0 / 5).saturating_sub(had - heap).min(Mebibytes(room.0 / 11));
+            (heap.min(room - more_outside), more_outside)
+        }
+    };
+    (more_heap + more_outside >= SMALLEST_STEP).then(|| Growth {
+        master: container.role == Role::Master,
+        asked: container.asked_memory,
+        memory: had + more_heap + more_outside,
+        extra_heap: container.extra_heap + more_heap,
+        heap: heap.map(|heap| heap + more_heap),
+    })
+}
+
+impl Job {
+    /// Whether a larger container would follow this one if it ran out of memory.
+    pub(crate) fn would_replace(&self, container: &Container) -> bool {
+        let at_cap = self.record.findings.iter().any(|finding| finding.code == AT_CAP);
+        let runs_again = match container.role {
+            Role::Copy(index) => self.has_retry_for(index, 0),
+            Role::Master | Role::Worker => true,
+        };
+        self.record.submission.growth && runs_again && !at_cap
+    }
+
+    pub(crate) fn is_outgrown(&self, container: &Container) -> bool {
+        let growth = self.record.growth_of(container.role, container.asked_memory);
+        container.role == Role::Worker
+            && growth.is_some_and(|growth| growth.memory > container.resources.memory)
+    }
+}
+
+impl JobRecord {
+    pub(crate) fn growth_of(&self, role: Role, asked: Mebibytes) -> Option<&Growth> {
+        self.growth
+            .iter()
+            .find(|growth| growth.master == (role == Role::Master) && growth.asked == asked)
+    }
+
+    pub(crate) fn grown(&self, role: Role, asked: &Resources) -> Resources {
+        let memory =
+            self.growth_of(role, asked.memory).map_or(asked.memory, |growth| growth.memory);
+        Resources { memory, ..asked.clone() }
+    }
+
+    fn setting_to_keep(&self, growth: &Growth) -> String {
+        let memory = growth.memory.as_setting();
+        match (self.submission.work.kind(), growth.heap) {
+            (Work::SPARK, Some(heap)) => {
+                let part = if growth.master { "driver" } else { "executor" };
+                let (overhead, heap) = ((growth.memory - heap).as_setting(), heap.as_setting());
+                format!(
+                    "Keep --conf spark.{part}.memory={heap} --conf spark.{part}.memoryOverhead={overhead}"
+                )
+            }
+            _ if self.submission.work.is_native() => format!("Keep --memory {memory}"),
+            _ => format!("Ask for containers of {memory}"),
+        }
+    }
+}

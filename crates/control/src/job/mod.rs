@@ -1,0 +1,191 @@
+//! A job: what is stored about it, and what is rebuilt after a restart.
+
+mod submission;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use creel_core::NodeId;
+use creel_types::{ContainerId, Finding, JobId, JobState, Mebibytes, Sample, Severity, Time};
+use serde::{Deserialize, Serialize};
+pub use submission::{Submission, Work, Workers};
+
+use crate::master::Master;
+use crate::native::Copies;
+use crate::usage::Gauge;
+use crate::{Container, Growth};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobRecord {
+    pub id: JobId,
+    /// With `queue` as a full path, and `gang` and `growth` as the queue decided.
+    pub submission: Submission,
+    pub submitted: Time,
+    pub started: Option<Time>,
+    pub attempt: u32,
+    pub attempt_started: Option<Time>,
+    /// Attempts that count against the job. Requeues and preemptions do not.
+    pub failed_attempts: u32,
+    /// Set once this attempt's master has registered.
+    pub endpoint: Option<Endpoint>,
+    pub outcome: Option<Outcome>,
+    pub meters: Meters,
+    pub growth: Vec<Growth>,
+    /// One of each code.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub host: String,
+    pub port: i32,
+    pub tracking_url: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub at: Time,
+    pub state: JobState,
+    /// Stable and kebab-case.
+    pub reason: String,
+    pub message: String,
+    pub remedy: String,
+    pub exit_code: Option<i32>,
+    /// The master said so itself. YARN calls such a job finished even if it failed.
+    pub from_master: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Meters {
+    pub granted_mb_ms: u64,
+    pub used_mb_ms: u64,
+    pub millicore_ms: u64,
+    pub held_idle_mb_s: u64,
+    /// The most that any one container used.
+    pub peak_container: Mebibytes,
+}
+
+pub struct Job {
+    pub record: JobRecord,
+    /// Live and ended ones, until the job settles.
+    pub(crate) containers: BTreeMap<ContainerId, Container>,
+    pub(crate) live_containers: u32,
+    /// Containers that have written something, in the order they first did.
+    pub(crate) with_output: Vec<ContainerId>,
+    pub(crate) last_container: u32,
+    pub(crate) nodes_used: BTreeSet<NodeId>,
+    pub(crate) gauge: Gauge,
+    pub(crate) copies: Copies,
+    pub(crate) master: Option<Box<Master>>,
+}
+
+impl Outcome {
+    pub(crate) fn new(
+        at: Time,
+        state: JobState,
+        reason: &str,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
+        let (message, remedy) = (message.into(), remedy.into());
+        Self {
+            at,
+            state,
+            reason: reason.into(),
+            message,
+            remedy,
+            exit_code: None,
+            from_master: false,
+        }
+    }
+}
+
+impl JobRecord {
+    pub fn state(&self) -> JobState {
+        match (&self.outcome, self.attempt_started) {
+            (Some(outcome), _) => outcome.state,
+            (None, Some(_)) => JobState::Running,
+            (None, None) => JobState::Waiting,
+        }
+    }
+
+    pub fn queue(&self) -> &str {
+        self.submission.queue.as_deref().unwrap_or_default()
+    }
+
+    /// Its most important warning or critical finding.
+    pub fn trouble(&self) -> Option<&Finding> {
+        self.findings.iter().filter(|it| it.severity < Severity::Info).min_by_key(|it| it.severity)
+    }
+
+    /// The first finding of a code is the one nearest the cause, so it stays.
+    pub(crate) fn add_finding(&mut self, finding: Finding) {
+        if self.findings.iter().all(|known| known.code != finding.code) {
+            self.findings.push(finding);
+        }
+    }
+
+    pub(crate) fn replace_finding(&mut self, finding: Finding) {
+        match self.findings.iter_mut().find(|known| known.code == finding.code) {
+            Some(known) => *known = finding,
+            None => self.findings.push(finding),
+        }
+    }
+}
+
+impl Job {
+    pub(crate) fn new(record: JobRecord) -> Self {
+        Self {
+            record,
+            containers: BTreeMap::new(),
+            live_containers: 0,
+            with_output: Vec::new(),
+            last_container: 0,
+            nodes_used: BTreeSet::new(),
+            gauge: Gauge::default(),
+            copies: Copies::default(),
+            master: None,
+        }
+    }
+
+    /// It has ended and its containers are gone.
+    pub fn is_settled(&self) -> bool {
+        self.record.outcome.is_some() && self.live_containers == 0
+    }
+
+    /// Empty once the job has settled; the store has them then.
+    pub fn containers(&self) -> impl DoubleEndedIterator<Item = &Container> {
+        self.containers.values()
+    }
+
+    pub fn live_containers(&self) -> u32 {
+        self.live_containers
+    }
+
+    /// Only ever appended to, until the job settles.
+    pub fn with_output(&self) -> &[ContainerId] {
+        &self.with_output
+    }
+
+    /// The sums over its containers now.
+    pub fn reading(&self) -> Sample {
+        self.gauge.now
+    }
+
+    pub fn timeline(&self) -> &[Sample] {
+        &self.gauge.timeline
+    }
+
+    /// From 0 to 1, as its master last said.
+    pub fn progress(&self) -> f32 {
+        self.master.as_ref().map_or(0.0, |master| master.progress)
+    }
+
+    pub(crate) fn live(&self) -> impl Iterator<Item = &Container> {
+        self.containers.values().filter(|container| container.end.is_none())
+    }
+
+    /// Whether the container's end still matters to how the job goes on.
+    pub(crate) fn depends_on(&self, container: ContainerId) -> bool {
+        self.record.outcome.is_none() && container.attempt == self.record.attempt
+    }
+}

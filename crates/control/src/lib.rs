@@ -1,0 +1,36 @@
+//! The lives of jobs, attempts, containers and nodes.
+//!
+//! A pure state machine around the scheduler, driven alike by the manager and the simulator.
+//! Start at [`Cluster`].
+
+mod allocate;
+mod asks;
+mod audit;
+mod cluster;
+mod container;
+mod ending;
+mod exits;
+mod grants;
+mod growth;
+mod job;
+mod master;
+mod native;
+mod nodes;
+mod outbox;
+mod restore;
+mod submit;
+mod usage;
+mod why;
+
+pub use allocate::{Allocation, Heartbeat, MasterError};
+pub use asks::{AskKey, AskRow};
+pub use cluster::{Cluster, Refused, Settings};
+pub use container::{Cause, Container, End, Role};
+pub use growth::Growth;
+pub use job::{Endpoint, Job, JobRecord, Meters, Outcome, Submission, Work, Workers};
+pub use master::Verdict;
+pub use nodes::{Node, NodeCondition, NodeRecord};
+pub use outbox::{Counters, Effect, Outbox, Terms, Write};
+pub use restore::Stored;
+pub use submit::MOST_COPIES;
+pub use why::Why;

@@ -1,0 +1,283 @@
+//! A YARN job's master: its registration, its silences, its end, and whether it gets another try.
+
+use std::collections::BTreeSet;
+
+use creel_core::{NodeId, RequestId};
+use creel_types::node::Exit;
+use creel_types::{ContainerId, JobId, JobState, Span, Time};
+
+use crate::asks::Asks;
+use crate::cluster::Timer;
+use crate::*;
+
+/// A master outside the cluster has no container whose exit would tell us that it is gone, so its
+/// closed connection has to. Hadoop's client closes one by itself only after ten idle seconds.
+const CLIENT_IDLE_CLOSE: Span = Span::seconds(9);
+const GONE_AFTER_ABRUPT_CLOSE: Span = Span::seconds(10);
+/// Also how long a submitter may fail to ask after a job whose master it is to run.
+const GONE_AFTER_QUIET: Span = Span::seconds(60);
+
+/// The current attempt's conversation. None of it is stored: a master that is told it is unknown
+/// registers again and repeats its requests.
+#[derive(Default)]
+pub(crate) struct Master {
+    pub container: Option<ContainerId>,
+    pub registered: bool,
+    pub progress: f32,
+    /// When it is given up unless it is heard from.
+    deadline: Option<Time>,
+    /// The earliest timer that is set for it.
+    alarm: Option<Time>,
+    pub asks: Asks,
+    pub blacklist: BTreeSet<String>,
+    /// The id of the last heartbeat taken in.
+    pub heard: Option<i32>,
+    pub last_reply: Option<Allocation>,
+    /// News for the next reply.
+    pub grants: Vec<(ContainerId, RequestId)>,
+    pub exits: Vec<ContainerId>,
+    /// Exits that it has not confirmed hearing of. Their nodes keep them until it has, so that a
+    /// manager's restart loses none.
+    pub unconfirmed_exits: BTreeSet<ContainerId>,
+    pub warned: BTreeSet<ContainerId>,
+    pub known_nodes: BTreeSet<NodeId>,
+    /// Given back after a restart, before their nodes had reported them.
+    pub released_unseen: BTreeSet<ContainerId>,
+}
+
+/// What a master says of its job as it leaves.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Verdict {
+    pub state: JobState,
+    pub diagnostics: String,
+    pub tracking_url: Option<String>,
+}
+
+impl Master {
+    pub fn granted(&mut self, container: ContainerId, role: Role, request: RequestId) {
+        match role {
+            Role::Master => self.container = Some(container),
+            _ => self.grants.push((container, request)),
+        }
+    }
+
+    pub fn has_yet_to_hear(&self, container: ContainerId) -> bool {
+        self.unconfirmed_exits.contains(&container)
+    }
+}
+
+impl Cluster {
+    /// Registering twice is harmless, and starts the conversation over.
+    pub fn register_master(
+        &mut self,
+        now: Time,
+        job: JobId,
+        attempt: u32,
+        endpoint: Endpoint,
+    ) -> Result<(), MasterError> {
+        let master = self.master_of(job, attempt)?;
+        master.registered = true;
+        master.heard = None;
+        master.last_reply = None;
+        master.known_nodes.clear();
+        master.exits = master.unconfirmed_exits.iter().copied().collect();
+        self.job_to_save(job).record.endpoint = Some(endpoint);
+        self.await_master(now, job);
+        Ok(())
+    }
+
+    pub fn finish_master(
+        &mut self,
+        now: Time,
+        id: JobId,
+        attempt: u32,
+        verdict: Verdict,
+    ) -> Result<(), MasterError> {
+        if self.jobs.get(&id).is_some_and(|job| job.record.outcome.is_some()) {
+            return Ok(());
+        }
+        self.master_of(id, attempt)?;
+        let job = self.job_to_save(id);
+        if let (Some(endpoint), Some(url)) = (&mut job.record.endpoint, verdict.tracking_url) {
+            endpoint.tracking_url = Some(url);
+        }
+        let outcome = match verdict.state {
+            JobState::Succeeded => job.record.success(now),
+            state => {
+                let said = Some(verdict.diagnostics).filter(|text| !text.trim().is_empty());
+                let message = said.unwrap_or_else(|| format!("Its master reported it {state}."))
+                    + &job.last_worker_failure();
+                Outcome::new(
+                    now,
+                    state,
+                    "reported-by-master",
+                    message,
+                    format!("`creel logs {id}` has its whole output."),
+                )
+            }
+        };
+        self.end_job(now, id, Outcome { from_master: true, ..outcome });
+        Ok(())
+    }
+
+    /// The submitter asked after its job, so it is still there to run the master.
+    pub fn submitter_seen(&mut self, now: Time, job: JobId) {
+        if self.jobs.get(&job).is_some_and(|job| {
+            job.record.submission.work.is_unmanaged() && job.record.endpoint.is_none()
+        }) {
+            self.await_master(now, job);
+        }
+    }
+
+    /// A master's connection closed, `quiet_for` after its last call.
+    pub fn master_disconnected(&mut self, now: Time, job: JobId, attempt: u32, quiet_for: Span) {
+        if self.master_of(job, attempt).is_ok_and(|master| master.container.is_none()) {
+            let patience = if quiet_for < CLIENT_IDLE_CLOSE {
+                GONE_AFTER_ABRUPT_CLOSE
+            } else {
+                GONE_AFTER_QUIET
+            };
+            self.expect_master_by(now + patience, job);
+        }
+    }
+
+    pub(crate) fn master_of(
+        &mut self,
+        id: JobId,
+        attempt: u32,
+    ) -> Result<&mut Master, MasterError> {
+        let job = self
+            .jobs
+            .get_mut(&id)
+            .ok_or_else(|| MasterError::Gone(format!("job {id} is unknown")))?;
+        match (&job.record.outcome, &mut job.master) {
+            (Some(outcome), _) => {
+                Err(MasterError::Gone(format!("job {id} has ended: {}", outcome.message)))
+            }
+            (None, Some(master))
+                if job.record.attempt == attempt && job.record.attempt_started.is_some() =>
+            {
+                Ok(master)
+            }
+            (None, _) => Err(MasterError::Gone(format!(
+                "attempt {attempt} of job {id} is not the one that runs"
+            ))),
+        }
+    }
+
+    /// Starts the master's time to speak anew, if there is a master to hear from.
+    pub(crate) fn await_master(&mut self, now: Time, id: JobId) {
+        let Job { master: Some(master), record, .. } = self.jobs[&id].as_ref() else { return };
+        if record.submission.work.is_unmanaged() && record.endpoint.is_none() {
+            self.expect_master_by(now + GONE_AFTER_QUIET, id);
+        } else if master.container.is_some() || record.endpoint.is_some() {
+            self.expect_master_by(now + self.settings.master_timeout, id);
+        }
+    }
+
+    fn expect_master_by(&mut self, deadline: Time, job: JobId) {
+        let Some(master) = &mut self.job_mut(job).master else { return };
+        master.deadline = Some(deadline);
+        if master.alarm.is_none_or(|alarm| deadline < alarm) {
+            master.alarm = Some(deadline);
+            self.set_timer(deadline, Timer::Master(job));
+        }
+    }
+
+    pub(crate) fn check_master(&mut self, now: Time, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Some(master) =
+            job.master.as_mut().filter(|master| master.alarm.is_some_and(|alarm| alarm <= now))
+        else {
+            return;
+        };
+        master.alarm = None;
+        match master.deadline {
+            Some(deadline) if deadline > now => self.expect_master_by(deadline, id),
+            _ if job.record.submission.work.is_unmanaged() => {
+                let message = format!(
+                    "The program that submitted it went away or stopped answering.{}",
+                    job.last_worker_failure()
+                );
+                let remedy =
+                    "See that program's output. In cluster mode a job outlives its submitter.";
+                self.end_job(
+                    now,
+                    id,
+                    Outcome::new(now, JobState::Failed, "client-vanished", message, remedy),
+                );
+            }
+            _ => {
+                let message =
+                    format!("Its master said nothing for {}.", self.settings.master_timeout);
+                let remedy = format!("`creel logs {id}` shows what it was doing.");
+                self.retry_or_fail(
+                    now,
+                    id,
+                    Outcome::new(now, JobState::Failed, "master-silent", message, remedy),
+                );
+            }
+        }
+    }
+
+    /// The master's container ended without its having said goodbye.
+    pub(crate) fn master_ended(&mut self, now: Time, id: ContainerId) {
+        let job = &self.jobs[&id.job];
+        let container = &job.containers[&id];
+        let mut failure = job.record.failure_of(now, container);
+        match container.end.as_ref().expect("it has just ended").cause {
+            Cause::Preempted { .. } | Cause::LoanRevoked { .. } | Cause::NodeDrained => {
+                self.restart(now, id.job, failure.message)
+            }
+            // Killed from outside, or failed by its node: another try may well do better.
+            Cause::Exited(
+                Exit::Signal(_) | Exit::Code(137 | 143) | Exit::NodeFault | Exit::NeverStarted,
+            )
+            | Cause::OutOfMemory { replaced_by: Some(_), .. }
+            | Cause::NodeLost => self.retry_or_fail(now, id.job, failure),
+            // A driver that failed by itself would fail again, and might repeat its side effects.
+            _ => {
+                failure.message += &job.last_worker_failure();
+                self.end_job(now, id.job, failure);
+            }
+        }
+    }
+
+    fn retry_or_fail(&mut self, now: Time, id: JobId, mut failure: Outcome) {
+        let most = self.settings.master_attempts;
+        let record = &mut self.job_to_save(id).record;
+        let Work::Yarn { max_attempts, .. } = record.submission.work else {
+            unreachable!("only YARN jobs have masters")
+        };
+        record.failed_attempts += 1;
+        if record.failed_attempts < max_attempts.unwrap_or(most).min(most) {
+            return self.restart(now, id, failure.message);
+        }
+        if record.failed_attempts > 1 {
+            failure.message +=
+                &format!("\nThat was the last of {} attempts.", record.failed_attempts);
+        }
+        self.end_job(now, id, failure);
+    }
+
+    /// Ends the conversation, filing the exits it had not confirmed. Gives the master's container.
+    pub(crate) fn dismiss_master(&mut self, job: JobId) -> Option<ContainerId> {
+        let master = self.job_mut(job).master.take()?;
+        master.unconfirmed_exits.iter().for_each(|&container| self.file_exit(container));
+        master.container
+    }
+}
+
+impl Job {
+    /// A line to add to a failure, since a master often dies of its workers' errors.
+    fn last_worker_failure(&self) -> String {
+        let failed = |it: &&Container| {
+            it.role == Role::Worker && it.end.as_ref().is_some_and(|end| end.error.is_some())
+        };
+        self.containers()
+            .rfind(failed)
+            .and_then(Container::story)
+            .map(|story| format!("\nBefore that: {story}"))
+            .unwrap_or_default()
+    }
+}

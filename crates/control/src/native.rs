@@ -1,0 +1,142 @@
+//! A native job's copies: which wait, which are run again, and when the job is over.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use creel_core::{Event, Request, RequestId};
+use creel_types::node::Exit;
+use creel_types::{ContainerId, JobId, Time, counted};
+
+use crate::*;
+
+/// A node that cannot start a copy is not the job's fault, so it gets this many tries elsewhere.
+const FREE_TRIES: u32 = 3;
+
+#[derive(Default)]
+pub(crate) struct Copies {
+    /// Those that wait for room.
+    pub pending: VecDeque<u32>,
+    pub unfinished: u32,
+    /// Retries used, by index.
+    failures: BTreeMap<u32, u32>,
+}
+
+impl Copies {
+    pub fn all(count: u32) -> Self {
+        Self { pending: (0..count).collect(), unfinished: count, failures: BTreeMap::new() }
+    }
+
+    pub fn take_next(&mut self) -> Option<u32> {
+        self.pending.pop_front()
+    }
+
+    /// Works out where each copy stands from the stored containers of the current attempt.
+    pub fn replay<'a>(&mut self, containers: impl Iterator<Item = &'a Container>) {
+        let mut placed = vec![false; self.pending.len()];
+        for container in containers {
+            let Role::Copy(index) = container.role else { continue };
+            match container.end.as_deref() {
+                Some(end) if end.rerun => self.count_failure(index, end.cause),
+                end => {
+                    placed[index as usize] = true;
+                    self.unfinished -= u32::from(end.is_some());
+                }
+            }
+        }
+        self.pending.retain(|&index| !placed[index as usize]);
+    }
+
+    fn count_failure(&mut self, index: u32, cause: Cause) {
+        if !cause.is_eviction() {
+            *self.failures.entry(index).or_default() += 1;
+        }
+    }
+}
+
+impl JobRecord {
+    pub(crate) fn native_request(&self, count: u32) -> Request {
+        let Work::Native { resources, hosts, .. } = &self.submission.work else {
+            unreachable!("only native jobs have copies")
+        };
+        Request {
+            label: self.submission.label.clone(),
+            hosts: hosts.iter().map(|host| (host.clone(), count)).collect(),
+            ..Request::new(count, self.grown(Role::Worker, resources))
+        }
+    }
+}
+
+impl Job {
+    pub(crate) fn has_retry_for(&self, index: u32, spare: u32) -> bool {
+        let Work::Native { retries, .. } = self.record.submission.work else { return false };
+        self.copies.failures.get(&index).copied().unwrap_or(0) < retries.saturating_add(spare)
+    }
+
+    /// Whether a container that ends by `cause` is a copy that goes back in line.
+    pub(crate) fn reruns(&self, id: ContainerId, cause: Cause) -> bool {
+        let container = &self.containers[&id];
+        let Role::Copy(index) = container.role else { return false };
+        match cause {
+            Cause::Exited(Exit::Code(0) | Exit::BadLaunch(_)) | Cause::TimeLimit => false,
+            Cause::Preempted { .. } | Cause::LoanRevoked { .. } => true,
+            Cause::NodeDrained if self.record.submission.preemptible => true,
+            Cause::Exited(Exit::NodeFault) if container.started.is_none() => {
+                self.has_retry_for(index, FREE_TRIES)
+            }
+            _ => self.has_retry_for(index, 0),
+        }
+    }
+}
+
+impl Cluster {
+    pub(crate) fn copy_ended(&mut self, now: Time, id: ContainerId, index: u32) {
+        let job = self.job_mut(id.job);
+        let container = &job.containers[&id];
+        let &End { cause, rerun, .. } = container.end.as_deref().expect("it has just ended");
+        let gang = job.record.submission.gang;
+        if gang && cause.is_eviction() {
+            let story = container.story().unwrap_or_default();
+            self.restart(now, id.job, story);
+        } else if rerun {
+            job.copies.count_failure(index, cause);
+            job.copies.pending.push_back(index);
+            self.request_copies(now, id.job);
+        } else {
+            job.copies.unfinished -= 1;
+            // Members of a gang need each other, so one failure is the end of all.
+            if job.copies.unfinished == 0 || (gang && !cause.is_success()) {
+                let outcome = job.native_outcome(now);
+                self.end_job(now, id.job, outcome);
+            }
+        }
+    }
+
+    pub(crate) fn request_copies(&mut self, now: Time, id: JobId) {
+        let job = &self.jobs[&id];
+        let request = job.record.native_request(job.copies.pending.len() as u32);
+        if let Err(rejected) =
+            self.scheduler.apply(now, Event::Requested { job: id, id: RequestId::FIRST, request })
+        {
+            self.end_job(now, id, Outcome::refused(now, &rejected.into()));
+        }
+    }
+}
+
+impl Job {
+    fn native_outcome(&self, now: Time) -> Outcome {
+        let ends =
+            self.containers().filter_map(|container| Some((container, container.end.as_deref()?)));
+        let failures: Vec<_> = ends
+            .filter(|(container, end)| {
+                self.depends_on(container.id) && !end.rerun && !end.cause.is_success()
+            })
+            .collect();
+        let Some((first, _)) = failures.iter().min_by_key(|(_, end)| end.at) else {
+            return self.record.success(now);
+        };
+        let mut outcome = self.record.failure_of(now, first);
+        if failures.len() > 1 {
+            outcome.message += &format!("\n{} failed too.", counted(failures.len() - 1, "other"));
+        }
+        outcome
+    }
+}

@@ -1,0 +1,169 @@
+//! Going on after a restart: from the store, and then from what nodes say they have.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use creel_core::{Adoption, Demand, Event, JobSpec, NodeId, Policy, QueueConfig};
+use creel_types::{ContainerId, JobId, JobState, Resources, Time};
+
+use crate::container::Live;
+use crate::*;
+
+/// The latest of each [`Write`], less what was forgotten.
+#[derive(Debug, Clone, Default)]
+pub struct Stored {
+    pub counters: Counters,
+    pub nodes: Vec<NodeRecord>,
+    pub jobs: Vec<JobRecord>,
+    /// For every job that has had no [`Write::Settled`], even if it has no containers yet.
+    pub unsettled: BTreeMap<JobId, Vec<Container>>,
+}
+
+impl Cluster {
+    /// Begins the next epoch. Every node counts as disconnected until it joins again.
+    pub fn restore(
+        now: Time,
+        settings: Settings,
+        policy: Policy,
+        queues: QueueConfig,
+        stored: Stored,
+    ) -> Result<Self, Refused> {
+        let Stored { counters, nodes, jobs, mut unsettled } = stored;
+        let mut cluster = Self::new(settings, policy, queues)?;
+        cluster.counters = Counters { epoch: counters.epoch + 1, ..counters };
+        cluster.outbox.writes.push(Write::Counters(cluster.counters.clone()));
+        for (queue, &held_idle_mb_s) in &cluster.counters.held_idle_mb_s {
+            // The queue file may have changed; a queue that is gone takes its meter with it.
+            cluster
+                .scheduler
+                .apply(now, Event::QueueMeterRecalled { queue: queue.clone(), held_idle_mb_s })
+                .ok();
+        }
+        for record in nodes {
+            let node = cluster.enrol(now, record)?;
+            cluster.await_node(now, node);
+        }
+        let (live, mut past): (Vec<_>, Vec<_>) =
+            jobs.into_iter().partition(|job| unsettled.contains_key(&job.id));
+        past.sort_by_key(|record| record.outcome.as_ref().map(|outcome| outcome.at));
+        past.into_iter().for_each(|record| cluster.recall(now, record));
+        for record in live {
+            let containers = unsettled.remove(&record.id).unwrap_or_default();
+            cluster.resume_job(now, record, containers)?;
+        }
+        Ok(cluster)
+    }
+
+    fn recall(&mut self, now: Time, record: JobRecord) {
+        if let (Some(Outcome { at, state: JobState::Succeeded, .. }), Some(started)) =
+            (&record.outcome, record.attempt_started)
+        {
+            let Submission { user, name, .. } = record.submission.clone();
+            self.tell_scheduler(now, Event::RunRecalled { user, name, run_time: *at - started });
+            self.remember_sizes(&record);
+        }
+        self.settled.push_back(record.id);
+        self.jobs.insert(record.id, Box::new(Job::new(record)));
+    }
+
+    fn resume_job(
+        &mut self,
+        now: Time,
+        mut record: JobRecord,
+        containers: Vec<Container>,
+    ) -> Result<(), Refused> {
+        let (id, native, started) =
+            (record.id, record.submission.work.is_native(), record.attempt_started.is_some());
+        let mut spec = JobSpec { restored: true, ..record.spec() };
+        if started {
+            spec.demand = Demand::Started { native };
+        }
+        self.scheduler.apply(now, Event::Submitted { job: id, spec })?;
+        // A job that ended with containers still running is ended again once they are booked.
+        let outcome = record.outcome.take();
+        self.enlist(record);
+
+        let job = self.job_mut(id);
+        let attempt = job.record.attempt;
+        job.copies.replay(containers.iter().filter(|container| container.id.attempt == attempt));
+        job.with_output = containers.iter().filter(|it| it.has_output).map(|it| it.id).collect();
+        for mut container in containers {
+            let (container_id, node) = (container.id, self.find_node(&container.node));
+            match (&container.end, node) {
+                (None, Some(node)) => {
+                    // It may have run, so a fault now does not earn it a free second run.
+                    container.started.get_or_insert(container.granted);
+                    self.book_again(now, node, container, false);
+                }
+                _ => {
+                    let job = self.job_mut(id);
+                    job.nodes_used.extend(node);
+                    job.containers.insert(container_id, container);
+                }
+            }
+            if container_id.attempt != attempt {
+                self.stop(now, container_id, Cause::Restarted);
+            }
+        }
+        match outcome {
+            Some(outcome) => self.end_job(now, id, outcome),
+            None if native && started => self.request_copies(now, id),
+            None => self.await_master(now, id),
+        }
+        Ok(())
+    }
+
+    /// Books a worker that was granted before the restart, if its attempt still runs. One that has
+    /// already exited comes without its size, and is booked only so that its master hears of it.
+    pub(crate) fn adopt(
+        &mut self,
+        now: Time,
+        node: NodeId,
+        id: ContainerId,
+        size: Option<Resources>,
+        started: Time,
+    ) {
+        if id.epoch >= self.counters.epoch || self.container(id).is_some() {
+            return;
+        }
+        let Ok(master) = self.master_of(id.job, id.attempt) else { return };
+        let released = master.released_unseen.remove(&id);
+        let record = &self.jobs[&id.job].record;
+        let hinted =
+            record.submission.work.members().map(|(_, asked)| record.grown(Role::Worker, asked));
+        let resources = size.or(hinted).unwrap_or_default();
+        let growth =
+            record.growth.iter().find(|growth| !growth.master && growth.memory == resources.memory);
+        let container = Container {
+            id,
+            role: Role::Worker,
+            node: self.node(node).name.clone(),
+            asked_memory: growth.map_or(resources.memory, |growth| growth.asked),
+            extra_heap: growth.map(|growth| growth.extra_heap).unwrap_or_default(),
+            resources: Arc::new(resources),
+            granted: started,
+            started: Some(started),
+            has_output: false,
+            usage: None,
+            end: None,
+            live: None,
+        };
+        self.book_again(now, node, container, true);
+        if released {
+            self.stop(now, id, Cause::Released);
+        }
+    }
+
+    fn book_again(&mut self, now: Time, node: NodeId, mut container: Container, confirmed: bool) {
+        let Container { id, role, granted, .. } = container;
+        let resources = container.resources.as_ref().clone();
+        let adoption =
+            Adoption { job: id.job, node, resources, role: role.for_scheduler(), started: granted };
+        let Ok(grant) = self.scheduler.adopt(now, adoption) else { return };
+        container.live = Some(Live { grant, node, confirmed, stopping: None, active: now });
+        self.install(now, container);
+        if let (Role::Master, Ok(master)) = (role, self.master_of(id.job, id.attempt)) {
+            master.container = Some(id);
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Taking a job in, and changing its queue or priority.
+
+use creel_core::{Demand, Event, JobSpec, Placeholders, QueueStatus};
+use creel_types::{JobId, Resources, Time};
+
+use crate::master::Master;
+use crate::native::Copies;
+use crate::*;
+
+pub const MOST_COPIES: u32 = 1_000_000;
+const LONGEST_NAME: usize = 1024;
+/// No real job gets this id: YARN's ids are signed.
+const PROPOSED: JobId = JobId(u32::MAX);
+
+impl Cluster {
+    /// A number for a job that is about to be submitted.
+    pub fn new_job_id(&mut self) -> JobId {
+        self.counters.last_job += 1;
+        self.outbox.writes.push(Write::Counters(self.counters.clone()));
+        JobId(self.counters.last_job)
+    }
+
+    pub fn submit(&mut self, now: Time, id: JobId, submission: Submission) -> Result<(), Refused> {
+        if !(1..=self.counters.last_job).contains(&id.0) || self.jobs.contains_key(&id) {
+            return Err(Refused::new(
+                "bad-job-id",
+                format!("job number {id} is not free; ask for a new one"),
+            ));
+        }
+        if self.stopping {
+            return Err(Refused::new(
+                "cluster-stopping",
+                "the cluster is stopping; submit once it is up again",
+            ));
+        }
+        let (user, limit) = (&submission.user, self.settings.jobs_per_user);
+        if self.live_jobs_by_user.get(user).is_some_and(|&jobs| jobs >= limit) {
+            let message = format!(
+                "{user} already has {limit} jobs waiting or running; submit when some have ended"
+            );
+            return Err(Refused::new("too-many-jobs", message));
+        }
+        let mut record = self.admit(now, id, submission)?;
+        let status = self.scheduler.job(now, id).expect("it was just submitted");
+        record.submission.queue = Some(status.queue);
+        record.submission.time_limit = status.time_limit;
+        record.submission.priority = status.priority;
+        self.enlist(record);
+        self.unsaved_jobs.insert(id);
+        self.await_master(now, id);
+        Ok(())
+    }
+
+    /// The queue that a job would go to, and what it would wait for or why it would be refused.
+    pub fn preview(
+        &mut self,
+        now: Time,
+        submission: Submission,
+    ) -> (Option<QueueStatus>, Result<Why, Refused>) {
+        let queue = self.scheduler.route(&routing_spec(&submission, now)).ok();
+        let why = self.admit(now, PROPOSED, submission).map(|_| {
+            let why = self.scheduler.explain(now, PROPOSED).map_or_else(Why::starting, Why::from);
+            self.tell_scheduler(now, Event::JobEnded { job: PROPOSED, succeeded: false });
+            why
+        });
+        (queue, why)
+    }
+
+    pub fn move_job(&mut self, now: Time, job: JobId, queue: String) -> Result<(), Refused> {
+        self.scheduler.apply(now, Event::Moved { job, queue })?;
+        self.job_to_save(job).record.submission.queue =
+            self.scheduler.job(now, job).map(|status| status.queue);
+        Ok(())
+    }
+
+    pub fn set_priority(&mut self, now: Time, job: JobId, priority: i32) -> Result<(), Refused> {
+        self.scheduler.apply(now, Event::PriorityChanged { job, priority })?;
+        self.job_to_save(job).record.submission.priority = priority;
+        Ok(())
+    }
+
+    /// Puts the job before the scheduler.
+    fn admit(
+        &mut self,
+        now: Time,
+        id: JobId,
+        mut submission: Submission,
+    ) -> Result<JobRecord, Refused> {
+        check(&submission)?;
+        let queue = self.scheduler.route(&routing_spec(&submission, now))?;
+        submission.growth &= queue.growth;
+        if let Work::Yarn { workers: Some(workers), .. } = &submission.work {
+            submission.gang |= queue.spark_gangs && workers.fixed;
+        }
+        let mut record = JobRecord {
+            id,
+            findings: std::mem::take(&mut submission.findings),
+            submission,
+            submitted: now,
+            started: None,
+            attempt: 1,
+            attempt_started: None,
+            failed_attempts: 0,
+            endpoint: None,
+            outcome: None,
+            meters: Meters::default(),
+            growth: Vec::new(),
+        };
+        // Sizes that worked once may no longer fit; then the job runs as it was asked for.
+        if let Some(grown) = self.with_sizes_that_worked(&record)
+            && self.scheduler.apply(now, Event::Submitted { job: id, spec: grown.spec() }).is_ok()
+        {
+            record = grown;
+        } else {
+            self.scheduler.apply(now, Event::Submitted { job: id, spec: record.spec() })?;
+        }
+        Ok(record)
+    }
+
+    /// Enters a job that has not settled in the books.
+    pub(crate) fn enlist(&mut self, record: JobRecord) {
+        *self.live_jobs_by_user.entry(record.submission.user.clone()).or_default() += 1;
+        let mut job = Job::new(record);
+        job.begin_attempt();
+        self.jobs.insert(job.record.id, Box::new(job));
+    }
+}
+
+impl Job {
+    pub(crate) fn begin_attempt(&mut self) {
+        self.last_container = 0;
+        match self.record.submission.work {
+            Work::Native { copies, .. } => self.copies = Copies::all(copies),
+            Work::Yarn { .. } => self.master = Some(Box::new(Master::default())),
+        }
+    }
+}
+
+impl JobRecord {
+    pub(crate) fn spec(&self) -> JobSpec {
+        JobSpec {
+            demand: self.demand(),
+            held_idle_mb_s: self.meters.held_idle_mb_s,
+            ..routing_spec(&self.submission, self.submitted)
+        }
+    }
+
+    /// What an attempt needs in order to start.
+    pub(crate) fn demand(&self) -> Demand {
+        let Submission { work, label, gang, .. } = &self.submission;
+        match work {
+            Work::Native { copies, .. } => Demand::Native(self.native_request(*copies)),
+            Work::Yarn { master, workers, .. } => {
+                let workers = workers.as_ref().map(|workers| Placeholders {
+                    count: if *gang { workers.count.max(1) } else { 1 },
+                    resources: self.grown(Role::Worker, &workers.resources),
+                    label: label.clone(),
+                });
+                match master {
+                    Some(size) => Demand::Managed {
+                        master: self.grown(Role::Master, size),
+                        label: label.clone(),
+                        workers,
+                    },
+                    None => Demand::Unmanaged { workers },
+                }
+            }
+        }
+    }
+}
+
+/// All but the demand, which depends on the queue.
+fn routing_spec(submission: &Submission, submitted: Time) -> JobSpec {
+    JobSpec {
+        groups: submission.groups.clone(),
+        queue: submission.queue.clone(),
+        priority: submission.priority,
+        time_limit: submission.time_limit,
+        preemptible: submission.preemptible,
+        spread: submission.spread,
+        gang: submission.gang,
+        ..JobSpec::new(
+            &submission.user,
+            &submission.name,
+            submitted,
+            Demand::Unmanaged { workers: None },
+        )
+    }
+}
+
+fn check(submission: &Submission) -> Result<(), Refused> {
+    let bad = |message: String| Err(Refused::new("bad-job", message));
+    if submission.name.len() > LONGEST_NAME {
+        return bad(format!("a job's name has at most {LONGEST_NAME} bytes; shorten it"));
+    }
+    if submission.time_limit.is_some_and(|limit| limit.0 == 0) {
+        return bad("a time limit of zero lets nothing run; raise it or leave it out".into());
+    }
+    let sized: Option<&Resources> = match &submission.work {
+        Work::Native { copies, .. } if !(1..=MOST_COPIES).contains(copies) => {
+            return bad(format!("a job has from 1 to {MOST_COPIES} copies, not {copies}"));
+        }
+        Work::Native { resources, .. } => Some(resources),
+        Work::Yarn { master, .. } => master.as_ref(),
+    };
+    match sized {
+        Some(size) if size.memory.0 == 0 => {
+            bad("a container needs memory; ask for at least 1m".into())
+        }
+        _ => Ok(()),
+    }
+}

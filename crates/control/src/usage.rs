@@ -1,0 +1,236 @@
+//! What jobs really use: meters, timelines, and what those say about the sizes asked for.
+
+use creel_core::NodeId;
+use creel_types::node::{Activity, Usage};
+use creel_types::{
+    ContainerId, Finding, JobId, JobState, Mebibytes, Resources, Sample, Severity, Span, Time,
+    counted,
+};
+
+use crate::*;
+
+/// A longer timeline drops every other sample, and samples half as often from then on.
+const LONGEST_TIMELINE: usize = 240;
+/// Shorter runs may end before they reach their peak.
+const LONG_ENOUGH_TO_JUDGE: Span = Span::seconds(5);
+const SAVING_WORTH_A_WORD: Mebibytes = Mebibytes(512);
+/// Longer than any pause between two stages.
+const IDLE_TOO_LONG: Span = Span::seconds(30);
+
+/// Running sums over a job's live containers.
+#[derive(Default)]
+pub(crate) struct Gauge {
+    pub now: Sample,
+    millicores: u64,
+    pub timeline: Vec<Sample>,
+    halvings: u32,
+}
+
+impl Gauge {
+    pub fn add(&mut self, now: Time, meters: &mut Meters, size: &Resources) {
+        self.advance(now, meters);
+        self.now.granted += size.memory;
+        self.millicores += size.cpu.0;
+    }
+
+    pub fn remove(&mut self, now: Time, meters: &mut Meters, container: &Container) {
+        self.advance(now, meters);
+        self.now.granted -= container.resources.memory;
+        self.millicores -= container.resources.cpu.0;
+        self.swap(container.usage.as_deref(), None);
+    }
+
+    fn advance(&mut self, now: Time, meters: &mut Meters) {
+        *meters = self.meters_at(now, meters);
+        self.now.at = now;
+    }
+
+    fn meters_at(&self, now: Time, meters: &Meters) -> Meters {
+        let more = |total: u64, rate: u64| {
+            total.saturating_add(rate.saturating_mul((now - self.now.at).0))
+        };
+        Meters {
+            granted_mb_ms: more(meters.granted_mb_ms, self.now.granted.0),
+            used_mb_ms: more(meters.used_mb_ms, self.now.used.0),
+            millicore_ms: more(meters.millicore_ms, self.millicores),
+            ..*meters
+        }
+    }
+
+    fn swap(&mut self, old: Option<&Usage>, new: Option<&Usage>) {
+        let parts = |usage: Option<&Usage>| {
+            let jvm = usage.and_then(|usage| usage.jvm.clone()).unwrap_or_default();
+            (usage.map(|usage| usage.memory).unwrap_or_default(), jvm.heap, jvm.gc_time)
+        };
+        let ((old_used, old_heap, old_gc), (used, heap, gc)) = (parts(old), parts(new));
+        self.now.used = self.now.used.saturating_sub(old_used) + used;
+        self.now.heap = self.now.heap.saturating_sub(old_heap) + heap;
+        self.now.gc_time += gc.saturating_sub(old_gc);
+    }
+
+    fn sample(&mut self) {
+        let interval = Span::seconds(1 << self.halvings);
+        if self.timeline.last().is_some_and(|last| self.now.at - last.at < interval) {
+            return;
+        }
+        if self.timeline.len() == LONGEST_TIMELINE {
+            self.timeline = self.timeline.iter().copied().step_by(2).collect();
+            self.halvings += 1;
+        }
+        self.timeline.push(self.now);
+    }
+}
+
+impl Cluster {
+    pub fn usage_reported(&mut self, now: Time, node: NodeId, readings: Vec<(ContainerId, Usage)>) {
+        for (id, usage) in readings {
+            if !self.node(node).containers.contains(&id) {
+                continue;
+            }
+            let idle = usage.activity == Activity::Idle;
+            self.record_usage(now, id, usage);
+            let job = self.job_mut(id.job);
+            job.gauge.sample();
+            if idle && job.is_outgrown(&job.containers[&id]) {
+                self.stop(now, id, Cause::Outgrown);
+            }
+        }
+    }
+
+    pub(crate) fn record_usage(&mut self, now: Time, id: ContainerId, usage: Usage) {
+        let job = self.jobs.get_mut(&id.job).expect("a live container has a job");
+        let Some(Container { live: Some(live), usage: last, .. }) = job.containers.get_mut(&id)
+        else {
+            return;
+        };
+        if usage.activity != Activity::Idle {
+            live.active = now;
+        }
+        let meters = &mut job.record.meters;
+        meters.peak_container = meters.peak_container.max(usage.peak_memory);
+        job.gauge.advance(now, meters);
+        job.gauge.swap(last.as_deref(), Some(&usage));
+        let node = &mut self.nodes[live.node.0 as usize];
+        node.used =
+            node.used.saturating_sub(last.as_ref().map(|last| last.memory).unwrap_or_default())
+                + usage.memory;
+        **last.get_or_insert_default() = usage;
+    }
+
+    /// Stores the meters that have moved, and prunes the history. Call it every few seconds.
+    pub fn checkpoint(&mut self, now: Time) {
+        let leaves = self
+            .scheduler
+            .queues(now)
+            .into_iter()
+            .filter(|queue| queue.is_leaf && queue.held_idle_mb_s > 0);
+        let meters = leaves.map(|queue| (queue.path, queue.held_idle_mb_s)).collect();
+        if self.counters.held_idle_mb_s != meters {
+            self.counters.held_idle_mb_s = meters;
+            self.outbox.writes.push(Write::Counters(self.counters.clone()));
+            let holds = self
+                .nodes()
+                .filter_map(|(id, _)| self.scheduler.node(id))
+                .flat_map(|node| node.holds);
+            holds
+                .map(|hold| hold.job)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|job| self.read_held_meter(now, job));
+        }
+        self.prune(now);
+    }
+
+    pub(crate) fn read_held_meter(&mut self, now: Time, id: JobId) {
+        let reading = self.scheduler.job(now, id).map(|status| status.held_idle_mb_s);
+        if let Some(reading) =
+            reading.filter(|&reading| reading != self.jobs[&id].record.meters.held_idle_mb_s)
+        {
+            self.job_to_save(id).record.meters.held_idle_mb_s = reading;
+        }
+    }
+
+    /// As a job settles: keeps the growth that it needed, and says if it asked for far too much.
+    pub(crate) fn review_sizes(&mut self, id: JobId) {
+        let job = self.job_mut(id);
+        if job.record.state() != JobState::Succeeded {
+            return;
+        }
+        // Growth carried over from an earlier run is dropped once a run stays well below it.
+        let needed = |growth: &Growth| {
+            let mut of_shape = job.containers.values().filter(|it| it.asked_memory == growth.asked);
+            of_shape.any(|it| {
+                it.resources.memory < growth.memory || it.peak_memory() * 2 > growth.asked
+            })
+        };
+        job.record.growth =
+            job.record.growth.iter().filter(|growth| needed(growth)).cloned().collect();
+        if let Some(finding) = job.over_provisioning() {
+            job.record.add_finding(finding);
+        }
+        let record = job.record.clone();
+        self.remember_sizes(&record);
+    }
+}
+
+impl Job {
+    /// Its meters as they stand, which is ahead of those in its record.
+    pub fn meters(&self, now: Time) -> Meters {
+        self.gauge.meters_at(now, &self.record.meters)
+    }
+
+    fn workers(&self) -> impl Iterator<Item = &Container> + Clone {
+        self.containers.values().filter(|container| container.role != Role::Master)
+    }
+
+    fn over_provisioning(&self) -> Option<Finding> {
+        let ran = |it: &Container| Some(it.end.as_ref()?.at - it.started?);
+        if !self.record.growth.is_empty()
+            || self.workers().filter_map(ran).max()? < LONG_ENOUGH_TO_JUDGE
+        {
+            return None;
+        }
+        let asked = self.workers().map(|it| it.asked_memory).min()?;
+        let peak = self.workers().map(Container::peak_memory).max().filter(|peak| peak.0 > 0)?;
+        let with_margin = |used: Mebibytes| Mebibytes((used.0 * 3 / 2).next_multiple_of(128));
+        if peak * 3 > asked || asked.saturating_sub(with_margin(peak)) < SAVING_WORTH_A_WORD {
+            return None;
+        }
+        let heap =
+            self.workers().filter_map(|it| Some(it.usage.as_ref()?.jvm.as_ref()?.peak_heap)).max();
+        let fix = match (self.record.submission.work.kind(), heap) {
+            (Work::SPARK, Some(heap)) => format!(
+                "--conf spark.executor.memory={}",
+                with_margin(heap).max(Mebibytes(512)).as_setting()
+            ),
+            _ if self.record.submission.work.is_native() => {
+                format!("--memory {}", with_margin(peak).as_setting())
+            }
+            _ => format!("Ask for containers of {}", with_margin(peak).as_setting()),
+        };
+        let message = format!(
+            "No container used more than {peak} of the {asked} that each asked for; smaller ones would start sooner."
+        );
+        Some(Finding::new(Finding::OVER_PROVISIONED, Severity::Info, message, fix))
+    }
+
+    /// A YARN job whose workers have all had nothing to do for a while.
+    pub(crate) fn idleness(&self, now: Time) -> Option<Finding> {
+        let workers = self.live().filter(|container| container.role == Role::Worker);
+        let (mut count, mut held, mut active) = (0, Resources::default(), Time::default());
+        for worker in workers {
+            worker.usage.as_ref().filter(|usage| usage.activity == Activity::Idle)?;
+            (count, active) = (count + 1, active.max(worker.live.as_ref()?.active));
+            held += &worker.resources;
+        }
+        let idle_for = Some(now - active).filter(|&span| count > 0 && span >= IDLE_TOO_LONG)?;
+        let cost = held.memory.0 * idle_for.0 / Span::minutes(1).0 / 1024;
+        let message = format!(
+            "It holds {} ({held}) and has run nothing on them for {idle_for}, at a cost of {cost} GB-minutes.",
+            counted(count, "executor")
+        );
+        let fix = "Stop it, or let it give idle executors back: --conf spark.dynamicAllocation.enabled=true. \
+                   A barrier stage (as in XGBoost) also waits like this when it has more tasks than executors × cores ÷ spark.task.cpus.";
+        Some(Finding::new("idle-executors", Severity::Warning, message, fix))
+    }
+}

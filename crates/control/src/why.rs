@@ -1,0 +1,100 @@
+//! Why a job waits, how it fares, or why it ended.
+
+use creel_core::{Estimate, Explanation, Refusal};
+use creel_types::{Finding, JobId, JobState, Sample, Severity, Time, counted};
+
+use crate::*;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Why {
+    /// Stable and kebab-case.
+    pub reason: String,
+    pub message: String,
+    pub remedy: String,
+    pub expected_start: Option<Estimate>,
+    pub blocked_by: Vec<JobId>,
+    pub refusals: Vec<(Refusal, u32)>,
+    /// Most important first.
+    pub findings: Vec<Finding>,
+}
+
+impl Why {
+    fn new(reason: &str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            reason: reason.into(),
+            message: message.into(),
+            remedy: remedy.into(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn starting() -> Self {
+        Self::new("starting", "It has its room and is starting.", "")
+    }
+
+    /// The message and the remedy as one text, for a console.
+    pub fn sentence(&self) -> String {
+        let separator = if self.message.contains('\n') { "\n" } else { " " };
+        format!("{}{separator}{}", self.message, self.remedy).trim_end().into()
+    }
+}
+
+impl From<Explanation> for Why {
+    fn from(
+        Explanation { reason, message, remedy, expected_start, blocked_by, refusals }: Explanation,
+    ) -> Self {
+        Self { expected_start, blocked_by, refusals, ..Self::new(reason.code(), message, remedy) }
+    }
+}
+
+impl From<Refused> for Why {
+    fn from(refused: Refused) -> Self {
+        Self::new(refused.code, refused.message, "")
+    }
+}
+
+impl Cluster {
+    pub fn why(&self, now: Time, id: JobId) -> Option<Why> {
+        let job = self.job(id)?;
+        let mut findings = job.record.findings.clone();
+        findings.extend(job.idleness(now));
+        findings.sort_by_key(|finding| finding.severity);
+        let why = match &job.record.outcome {
+            Some(outcome) => ended(outcome, &findings),
+            None => {
+                self.scheduler.explain(now, id).map_or_else(|| running(job, &findings), Why::from)
+            }
+        };
+        Some(Why { findings, ..why })
+    }
+}
+
+/// A failure's last error is often only a consequence, so a critical finding is told with it.
+fn ended(outcome: &Outcome, findings: &[Finding]) -> Why {
+    let mut why = Why::new(&outcome.reason, &outcome.message, &outcome.remedy);
+    let a_cause = |finding: &&Finding| {
+        finding.severity == Severity::Critical && finding.code != Finding::USER_CODE_ERROR
+    };
+    if outcome.state == JobState::Failed {
+        for finding in findings.iter().filter(a_cause) {
+            why.message += &format!("\n{}", finding.message);
+            why.remedy.clone_from(&finding.fix);
+        }
+    }
+    why
+}
+
+fn running(job: &Job, findings: &[Finding]) -> Why {
+    if !job.record.submission.work.is_native() && job.record.endpoint.is_none() {
+        return Why::starting();
+    }
+    let Sample { granted, used, .. } = job.reading();
+    let message = format!(
+        "It is running in {}, which use {used} of their {granted}.",
+        counted(job.live_containers, "container")
+    );
+    match findings.first().filter(|finding| finding.severity < Severity::Info) {
+        Some(worst) => Why::new("running", format!("{message} {}", worst.message), &worst.fix),
+        None => Why::new("running", message, ""),
+    }
+}
