@@ -1,0 +1,74 @@
+//! What an operator decides about a node.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+
+use creel_types::{Mebibytes, Millicores};
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// Holds the node's state, logs and scratch space. One agent to a folder.
+    pub dir: PathBuf,
+    pub name: String,
+    /// Where masters reach this node.
+    pub host: String,
+    pub bind: IpAddr,
+    /// Zero is the port recorded in `dir`, or else a free one.
+    pub rpc_port: u16,
+    /// Zero is the port recorded in `dir`, or else a free one.
+    pub http_port: u16,
+    pub rack: String,
+    pub labels: BTreeSet<String>,
+    /// The machine's by default. It may exceed the machine's.
+    pub memory: Option<Mebibytes>,
+    pub cores: Option<Millicores>,
+    /// GPUs are discovered unless they are counted here.
+    pub extras: BTreeMap<String, u64>,
+    /// Each log file keeps this much: half from its start and half from its end.
+    pub log_cap: Mebibytes,
+    pub run_as: RunAs,
+    /// A program and arguments that call [`crate::supervise`] on one more argument.
+    pub supervisor: Vec<OsString>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RunAs {
+    /// Every container runs as the agent's own user.
+    Owner,
+    /// A container runs as the user who submitted its job. The agent must be root.
+    Submitter { allow_root: bool },
+}
+
+/// What becomes of running containers when the agent stops.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shutdown {
+    KillContainers,
+    /// They go on under the supervisor, and the next agent on the folder takes them over.
+    LeaveContainers,
+}
+
+impl Config {
+    pub const DEFAULT_LOG_CAP: Mebibytes = Mebibytes(256);
+
+    /// A node of this machine's size on loopback, which runs containers as its owner.
+    pub fn local(dir: PathBuf, name: String, supervisor: Vec<OsString>) -> Self {
+        Self {
+            dir,
+            name,
+            host: "localhost".into(),
+            bind: Ipv4Addr::LOCALHOST.into(),
+            rpc_port: 0,
+            http_port: 0,
+            rack: "/default-rack".into(),
+            labels: BTreeSet::new(),
+            memory: None,
+            cores: None,
+            extras: BTreeMap::new(),
+            log_cap: Self::DEFAULT_LOG_CAP,
+            run_as: RunAs::Owner,
+            supervisor,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Turns what the manager or a master asks for into a command that the supervisor can run.
+
+mod cache;
+mod environment;
+mod heap;
+mod script;
+mod unpack;
+mod yarn;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use creel_types::node::{Exit, ExitReport, NodeInfo};
+use creel_types::{ContainerId, Mebibytes};
+
+use self::cache::Cache;
+use self::environment::Inherited;
+use crate::folder::{Folder, make_passable, make_private};
+use crate::machine;
+use crate::supervisor::protocol::{Spawn, Terms};
+
+/// Why a container never got a process.
+#[derive(Debug, Clone)]
+pub struct Failure {
+    exit: Exit,
+    message: String,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, message: impl Into<String>) -> Self {
+        Self { exit, message: message.into() }
+    }
+
+    /// It would fail on any node.
+    pub fn of_request(why: impl Display) -> Self {
+        Self::new(Exit::BadLaunch(1), format!("{why:#}"))
+    }
+
+    pub fn of_node(why: impl Display) -> Self {
+        Self::new(Exit::NodeFault, format!("{why:#}"))
+    }
+
+    pub fn report(self, container: ContainerId) -> ExitReport {
+        ExitReport {
+            error: Some(self.message),
+            ..ExitReport::new(container, machine::now(), self.exit)
+        }
+    }
+}
+
+/// Trouble with the node's own folder.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::of_node(format!("cannot prepare the container's folder: {error}"))
+    }
+}
+
+pub struct Launcher {
+    folder: Folder,
+    node: NodeInfo,
+    log_cap: Mebibytes,
+    inherited: Inherited,
+    cache: Cache,
+}
+
+impl Launcher {
+    pub fn new(folder: Folder, node: NodeInfo, log_cap: Mebibytes) -> Self {
+        Self { folder, node, log_cap, inherited: Inherited::from_agent(), cache: Cache::default() }
+    }
+
+    pub fn native(
+        &self,
+        mut terms: Terms,
+        mut arguments: Vec<String>,
+        given: BTreeMap<String, String>,
+        directory: Option<PathBuf>,
+    ) -> Result<Spawn, Failure> {
+        let directory = directory.map_or_else(|| self.make_own_folder(&terms), Ok)?;
+        terms.heap = heap::raise(&mut arguments, terms.grant.extra_heap);
+        let mut environment = self.inherited.basics(&terms);
+        environment.extend(given);
+        environment.extend(environment::gpus(&terms, &self.node));
+        Ok(Spawn { terms, arguments, environment, directory, log_cap: self.log_cap })
+    }
+
+    /// The job's folder stays the agent's, so that nothing the agent makes in it can be diverted.
+    fn make_own_folder(&self, terms: &Terms) -> io::Result<PathBuf> {
+        make_passable(&self.folder.job(terms.id().job))?;
+        let own = self.folder.container(terms.id());
+        make_for(terms, &own)?;
+        Ok(own)
+    }
+}
+
+fn make_for(terms: &Terms, folder: &Path) -> io::Result<()> {
+    make_private(folder)?;
+    terms.account.as_ref().map_or(Ok(()), |account| account.give(folder))
+}

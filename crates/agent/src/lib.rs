@@ -1,0 +1,26 @@
+//! Creel's node side.
+//!
+//! The agent ([`run`]) talks to the manager and to YARN masters, fetches files, and watches
+//! containers. Its supervisor ([`supervise`]) is a process of its own that does little but start
+//! and reap them, so that the agent can be killed or upgraded while they run.
+
+mod account;
+mod cgroup;
+mod config;
+mod container_protocol;
+mod folder;
+mod gpus;
+mod launch;
+mod logs;
+mod machine;
+mod node;
+mod outbox;
+mod postmortem;
+mod redirect;
+mod supervisor;
+mod tree;
+mod watch;
+
+pub use config::{Config, RunAs, Shutdown};
+pub use node::run;
+pub use supervisor::supervise;

@@ -1,0 +1,183 @@
+//! The link to the manager, and what the node does on its word. Containers do not depend on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use creel_api::Client;
+use creel_api::link::{FromAgent, Hello, OLDEST_VERSION, ToAgent, VERSION, Welcome};
+use creel_yarn::ipc;
+use creel_yarn::messages::NodeId;
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::containers::Slot;
+use super::{Done, Node, Rpc, timer};
+use crate::container_protocol::ContainerService;
+use crate::logs;
+use crate::outbox::Outbox;
+use crate::supervisor::protocol::Order;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+pub enum News {
+    Connected,
+    Said(ToAgent),
+    Lost,
+}
+
+type Connection = (Outbox<FromAgent>, BoxStream<'static, std::io::Result<ToAgent>>);
+
+pub struct Link {
+    client: Client,
+    state: State,
+    /// Grows until the manager answers, so that one which only hangs up is not hammered.
+    pause: Duration,
+}
+
+enum State {
+    Dialling(BoxFuture<'static, Result<Connection, creel_api::Error>>),
+    Up(Connection),
+}
+
+impl Link {
+    pub fn new(client: Client) -> Self {
+        Self { state: dial(client.clone(), Duration::ZERO), client, pause: FIRST_PAUSE }
+    }
+
+    pub fn is_up(&self) -> bool {
+        matches!(self.state, State::Up(_))
+    }
+
+    /// What is lost while the link is down is made good by the next `Hello`.
+    pub fn send(&self, message: FromAgent) {
+        if let State::Up((outbox, _)) = &self.state {
+            outbox.send(message);
+        }
+    }
+
+    pub async fn next(&mut self) -> News {
+        loop {
+            match &mut self.state {
+                State::Dialling(attempt) => match attempt.await {
+                    Ok(connection) => {
+                        self.state = State::Up(connection);
+                        return News::Connected;
+                    }
+                    Err(error) => {
+                        self.redial(&error.to_string());
+                        if !error.is_passing() {
+                            return News::Said(ToAgent::Refused(error.to_string()));
+                        }
+                    }
+                },
+                State::Up((_, messages)) => {
+                    let Some(Ok(message)) = messages.next().await else {
+                        self.redial("it hung up");
+                        return News::Lost;
+                    };
+                    self.pause = FIRST_PAUSE;
+                    return News::Said(message);
+                }
+            }
+        }
+    }
+
+    fn redial(&mut self, why: &str) {
+        self.state = dial(self.client.clone(), self.pause);
+        if self.pause < LONGEST_PAUSE && self.pause * 2 >= LONGEST_PAUSE {
+            tracing::warn!("cannot reach the manager, and will keep trying: {why}");
+        }
+        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+    }
+}
+
+fn dial(client: Client, pause: Duration) -> State {
+    let attempt = async move {
+        sleep(pause).await;
+        let (sink, messages) = client.link().await?.split();
+        Ok((Outbox::new(sink), messages.boxed()))
+    };
+    State::Dialling(attempt.boxed())
+}
+
+impl Node {
+    pub(super) fn on_manager(&mut self, news: News) -> anyhow::Result<()> {
+        match news {
+            News::Connected => self.manager.send(FromAgent::Hello(Hello {
+                version: VERSION,
+                node: self.info.clone(),
+                cluster_timestamp: self.record.cluster_timestamp,
+                running: self.slots.values().filter_map(Slot::as_running).collect(),
+                exited: self.unacknowledged.values().cloned().collect(),
+                problem: self.problem.clone(),
+            })),
+            News::Lost => self.slots.retain(|_, slot| !slot.is_reserved()),
+            News::Said(message) => self.obey(message)?,
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, message: ToAgent) -> anyhow::Result<()> {
+        match message {
+            ToAgent::Welcome(welcome) => self.on_welcome(welcome)?,
+            ToAgent::Refused(why) => bail!("the manager refused node {}: {why}", self.info.name),
+            ToAgent::Launch(grant, program) => self.launch(grant, program),
+            ToAgent::Reserve(grant) => self.reserve(grant),
+            ToAgent::Stop { container, grace } => self.stop(container, grace),
+            ToAgent::Acknowledge(containers) => {
+                for container in &containers {
+                    self.unacknowledged.remove(container);
+                }
+                self.supervisor.send(Order::Forget(containers));
+            }
+            ToAgent::JobEnded(job) => {
+                self.ended_jobs.insert(job);
+                self.sweep_if_over(job);
+            }
+            ToAgent::Forget(jobs) => self.forget(&jobs),
+            ToAgent::Logs { request, container, query } => {
+                let life = self.slots.get(&container).map(Slot::life);
+                let answer = logs::answer(self.folder.logs(container), query, life);
+                self.tasks.spawn(async move {
+                    Done::Answered(FromAgent::Logs { request, reply: answer.await })
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn on_welcome(&mut self, welcome: Welcome) -> anyhow::Result<()> {
+        ensure!(
+            welcome.version >= OLDEST_VERSION,
+            "the manager is too old for this agent; upgrade it"
+        );
+        let earlier = self.record.cluster_timestamp.replace(welcome.cluster_timestamp);
+        if earlier != self.record.cluster_timestamp {
+            self.folder.write_record(&self.record)?;
+            self.sweep_other_cluster();
+        }
+        self.report_timer = timer(welcome.report_interval.into());
+        self.slots.values().filter_map(Slot::watch).for_each(|watch| watch.repeat_findings());
+
+        if let Rpc::Serving(keys) = &self.rpc {
+            keys.send_replace(welcome);
+            return Ok(());
+        }
+        let (keys, current_keys) = watch::channel(welcome);
+        if let Rpc::Bound(listener, requests) = std::mem::replace(&mut self.rpc, Rpc::Serving(keys))
+        {
+            let node = NodeId {
+                host: Some(self.info.host.clone()),
+                port: Some(self.info.rpc_port.into()),
+            };
+            let service = Arc::new(ContainerService { node, welcome: current_keys, requests });
+            self.tasks.spawn(ipc::serve(listener, service).map(|_| Done::Nothing));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! Brings a node up: its folder, its ports, its supervisor and the containers it already has.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use creel_api::Client;
+use creel_types::node::{NodeInfo, capability};
+use creel_types::{Mebibytes, Resources};
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::{Done, Node, Rpc, manager, timer};
+use crate::folder::Folder;
+use crate::gpus::Gpus;
+use crate::launch::Launcher;
+use crate::supervisor::link;
+use crate::watch::SURVEY_INTERVAL;
+use crate::{Config, RunAs, machine, redirect};
+
+impl Node {
+    pub async fn set_up(config: Config, client: Client) -> anyhow::Result<Self> {
+        ensure!(
+            config.run_as == RunAs::Owner || rustix::process::geteuid().is_root(),
+            "only an agent started as root can run jobs as the users who submit them"
+        );
+        ensure!(config.log_cap > Mebibytes::ZERO, "the log cap must be at least 1m");
+        let folder = Folder::open(&config.dir)?;
+        let claim = folder.claim()?;
+        let mut record = folder.read_record()?;
+        let rpc = listen(config.bind, config.rpc_port, &mut record.rpc_port).await?;
+        let http = listen(config.bind, config.http_port, &mut record.http_port).await?;
+        folder.write_record(&record)?;
+        let (supervisor, hello) = link::Link::open(&folder, &config.supervisor).await?;
+
+        let gpus = Gpus::discover(config.extras.get(Resources::GPU).copied());
+        let capacity = Resources {
+            memory: config.memory.map_or_else(machine::memory, Ok)?,
+            cpu: config.cores.unwrap_or_else(machine::cores),
+            extras: config.extras.clone(),
+        };
+        let capabilities = [capability::NATIVE, capability::GROWTH, capability::WATCHDOG];
+        let info = NodeInfo {
+            name: config.name.clone(),
+            host: config.host.clone(),
+            rack: config.rack.clone(),
+            labels: config.labels.clone(),
+            capacity: capacity.with_extra(Resources::GPU, gpus.count()),
+            rpc_port: record.rpc_port,
+            http_port: record.http_port,
+            capabilities: capabilities.map(String::from).into(),
+            enforcement: hello.enforcement.clone(),
+        };
+
+        let mut tasks = JoinSet::new();
+        let redirects = redirect::serve(http, client.clone());
+        tasks.spawn(async {
+            redirects.await;
+            Done::Nothing
+        });
+        let (request_sender, requests) = mpsc::unbounded_channel();
+        let mut node = Self {
+            launcher: Arc::new(Launcher::new(folder.clone(), info.clone(), config.log_cap)),
+            problem: machine::problem(folder.root(), false),
+            manager: manager::Link::new(client),
+            config,
+            info,
+            folder,
+            record,
+            gpus,
+            supervisor,
+            slots: BTreeMap::new(),
+            unacknowledged: BTreeMap::new(),
+            ended_jobs: BTreeSet::new(),
+            closing: false,
+            rpc: Rpc::Bound(rpc, request_sender),
+            requests,
+            tasks,
+            report_timer: timer(SURVEY_INTERVAL),
+            survey_timer: timer(SURVEY_INTERVAL),
+            surveying: false,
+            _claim: claim,
+        };
+        node.adopt(hello);
+        Ok(node)
+    }
+}
+
+/// Running masters know the node by its ports, so it keeps the `recorded` one if it can.
+async fn listen(address: IpAddr, asked: u16, recorded: &mut u16) -> anyhow::Result<TcpListener> {
+    let bound = match TcpListener::bind((address, if asked == 0 { *recorded } else { asked })).await
+    {
+        Err(_) if asked == 0 => TcpListener::bind((address, 0)).await,
+        bound => bound,
+    };
+    let listener = bound.with_context(|| {
+        format!(
+            "cannot listen on {address}, port {asked}; choose another, or port 0 for a free one"
+        )
+    })?;
+    *recorded = listener.local_addr()?.port();
+    Ok(listener)
+}

@@ -1,0 +1,112 @@
+//! What an agent and its supervisor say to each other.
+//!
+//! A supervisor outlives upgrades of its agent and stores these types in its journal, so a new
+//! field needs a default, and any other change needs a new [`VERSION`].
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use creel_api::link::Grant;
+use creel_types::node::ExitReport;
+use creel_types::{ContainerId, Finding, Mebibytes, Span, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::account::Account;
+use crate::tree::Tree;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Order {
+    Spawn(Box<Spawn>),
+    /// TERM, then KILL after `grace`.
+    Stop {
+        container: ContainerId,
+        grace: Span,
+        verdict: Option<Verdict>,
+    },
+    /// The manager has stored these exits.
+    Forget(Vec<ContainerId>),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    Hello(Hello),
+    Started { container: ContainerId, at: Time, tree: Tree },
+    Output(ContainerId),
+    Ended(Box<Ended>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Hello {
+    pub version: u32,
+    pub enforcement: String,
+    pub running: Vec<Running>,
+    pub ended: Vec<Ended>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Spawn {
+    pub terms: Terms,
+    pub arguments: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    pub directory: PathBuf,
+    pub log_cap: Mebibytes,
+}
+
+/// All that a later agent needs to know of a container. It holds no secret.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Terms {
+    pub grant: Grant,
+    pub role: Role,
+    pub account: Option<Account>,
+    pub gpus: Vec<String>,
+    /// The `-Xmx` in its command, after growth.
+    pub heap: Option<Mebibytes>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Native,
+    /// A YARN container that the manager starts.
+    Master,
+    /// A YARN container that a master starts.
+    Worker,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Running {
+    pub terms: Terms,
+    pub at: Time,
+    pub tree: Tree,
+    pub has_output: bool,
+}
+
+/// The bare facts of an exit. The agent adds what the logs and the watchdog say.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ended {
+    pub terms: Terms,
+    pub report: ExitReport,
+    pub verdict: Option<Verdict>,
+    /// It was told to stop, so its exit status is no sign of failure.
+    pub stopped: bool,
+}
+
+/// Why the node itself ended a container.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// Its processes held this much, or the kernel stopped them at the limit.
+    OverLimit(Option<Mebibytes>),
+    Thrashing(Box<Finding>),
+    Stalled(Box<Finding>),
+}
+
+impl Terms {
+    pub fn id(&self) -> ContainerId {
+        self.grant.container
+    }
+}

@@ -1,0 +1,89 @@
+//! Starts a container's first process, and says why when it cannot.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use creel_types::node::Exit;
+use rustix::io::Errno;
+use rustix::process::{chdir, getpid, set_child_subreaper, setsid};
+
+use super::protocol::Spawn;
+use crate::account::Account;
+use crate::launch::Failure;
+
+// Only an error number gets out of a forked child. These two cannot come from `exec`.
+const CANNOT_CONFINE: Errno = Errno::NOTRECOVERABLE;
+const CANNOT_ENTER: Errno = Errno::NOTEMPTY;
+
+pub struct Child {
+    pub pid: i32,
+    pub stdout: OwnedFd,
+    pub stderr: OwnedFd,
+}
+
+/// The process joins its control group through `doors`, or without one becomes a subreaper.
+pub fn spawn(order: &Spawn, doors: Option<Arc<[File]>>) -> Result<Child, Failure> {
+    let Some((program, arguments)) = order.arguments.split_first() else {
+        return Err(Failure::new(Exit::BadLaunch(127), "the command is empty; name a program"));
+    };
+    let start = || {
+        let directory = CString::new(order.directory.as_os_str().as_bytes())?;
+        let become_user = order.terms.account.as_ref().map(Account::becomer);
+        let confine = move || {
+            setsid()?;
+            match &doors {
+                Some(doors) => doors.iter().try_for_each(|mut door| door.write_all(b"0"))?,
+                None => set_child_subreaper(Some(getpid()))?,
+            }
+            become_user.as_ref().map_or(Ok(()), |become_user| become_user())
+        };
+        let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
+        let mut command = Command::new(program);
+        command.args(arguments).env_clear().envs(&order.environment);
+        command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
+        // SAFETY: the closure makes system calls only; it takes no lock and allocates nothing.
+        #[allow(unsafe_code)]
+        unsafe {
+            command.pre_exec(move || {
+                confine().map_err(|_| CANNOT_CONFINE)?;
+                Ok(chdir(directory.as_c_str()).map_err(|_| CANNOT_ENTER)?)
+            });
+        }
+        let pid = command.spawn()?.id() as i32;
+        Ok(Child { pid, stdout: stdout.into(), stderr: stderr.into() })
+    };
+    start().map_err(|error| explain(&error, program, order))
+}
+
+fn explain(error: &io::Error, program: &str, order: &Spawn) -> Failure {
+    let (exit, why) = match Errno::from_io_error(error) {
+        Some(Errno::NOENT | Errno::NOTDIR) => (
+            Exit::BadLaunch(127),
+            "this node has no such program; check its name and PATH, or install it".into(),
+        ),
+        Some(Errno::ACCESS) => {
+            (Exit::BadLaunch(126), "permission denied; is it an executable file?".into())
+        }
+        Some(CANNOT_ENTER) => (
+            Exit::BadLaunch(126),
+            format!(
+                "the folder {} is missing or closed on this node; run from one that every node has",
+                order.directory.display()
+            ),
+        ),
+        Some(CANNOT_CONFINE) => {
+            (Exit::NodeFault, "the node could not set its cgroup or user".into())
+        }
+        Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE) => {
+            (Exit::NodeFault, error.to_string())
+        }
+        _ => (Exit::BadLaunch(126), error.to_string()),
+    };
+    Failure::new(exit, format!("cannot run `{program}`: {why}"))
+}

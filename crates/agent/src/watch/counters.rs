@@ -1,0 +1,120 @@
+//! Reads a HotSpot JVM's heap and GC counters from the `hsperfdata` file that it keeps mapped.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use creel_types::{Mebibytes, Span};
+
+const MAGIC: [u8; 4] = [0xca, 0xfe, 0xc0, 0xc0];
+const LARGEST_FILE: u64 = 2 << 20;
+/// In every generational collector, generation 1 is the old one and collector 1 the full one.
+const OLD: &str = "1";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Reading {
+    pub heap: Mebibytes,
+    pub max_heap: Mebibytes,
+    /// How full the old generation is, from 0 to 1.
+    pub old_fullness: f64,
+    /// Pauses, the one under way included.
+    pub gc_time: Span,
+    pub full_collections: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Counter {
+    TicksPerSecond,
+    Now,
+    Used { old: bool },
+    Capacity { old: bool },
+    PauseTicks,
+    PauseBegan,
+    PauseEnded,
+    FullCollections,
+}
+
+pub struct Counters {
+    file: File,
+    /// Where each counter's value lies, in the file's order.
+    places: Vec<(Counter, usize)>,
+    /// Under G1 each generation may grow to the whole heap, so their capacities do not add up.
+    generations_overlap: bool,
+}
+
+impl Counters {
+    /// `None` until the JVM has set its counters up.
+    pub fn open(file: File) -> Option<Self> {
+        let mut bytes = vec![0; file.metadata().ok()?.len().min(LARGEST_FILE) as usize];
+        file.read_exact_at(&mut bytes, 0).ok()?;
+        let is_ready = bytes.starts_with(&MAGIC) && *bytes.get(7)? != 0;
+        let word = |at: usize| Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?) as usize);
+        let text =
+            |at: usize| std::ffi::CStr::from_bytes_until_nul(bytes.get(at..)?).ok()?.to_str().ok();
+
+        let mut counters = Self { file, places: Vec::new(), generations_overlap: true };
+        let mut entry = word(24).filter(|_| is_ready)?;
+        for _ in 0..word(28)?.min(bytes.len()) {
+            let (name, value) = (text(entry + word(entry + 4)?)?, entry + word(entry + 16)?);
+            if name == "sun.gc.policy.name" {
+                counters.generations_overlap = !["Par", "Copy"]
+                    .iter()
+                    .any(|name| text(value).is_some_and(|policy| policy.starts_with(name)));
+            }
+            counters.places.extend(Counter::named(name).map(|counter| (counter, value)));
+            entry += word(entry)?;
+        }
+        counters.places.iter().all(|&(_, at)| at + 8 <= bytes.len()).then_some(counters)
+    }
+
+    pub fn read(&self) -> Option<Reading> {
+        let mut bytes = vec![0; self.places.iter().map(|&(_, at)| at + 8).max()?];
+        self.file.read_exact_at(&mut bytes, 0).ok()?;
+        let values = |wanted: Counter| {
+            let places = self.places.iter().filter(move |(counter, _)| *counter == wanted);
+            places.filter_map(|&(_, at)| Some(u64::from_ne_bytes(*bytes[at..].first_chunk()?)))
+        };
+        let sum = |wanted| values(wanted).fold(0, u64::saturating_add);
+
+        // A collector adds a pause to its total only at the end, which for a large heap is late.
+        let pauses = values(Counter::PauseBegan).zip(values(Counter::PauseEnded));
+        let under_way = pauses.filter(|(began, ended)| began > ended).map(|(began, _)| began).max();
+        let under_way = under_way.map_or(0, |began| sum(Counter::Now).saturating_sub(began));
+        let gc_ticks = sum(Counter::PauseTicks).saturating_add(under_way);
+
+        let [young_used, old_used] = [false, true].map(|old| sum(Counter::Used { old }));
+        let [young_room, old_room] = [false, true].map(|old| sum(Counter::Capacity { old }));
+        let room = if self.generations_overlap {
+            old_room.max(young_room)
+        } else {
+            old_room.saturating_add(young_room)
+        };
+        Some(Reading {
+            heap: Mebibytes::from_bytes(young_used.saturating_add(old_used)),
+            max_heap: Mebibytes(room >> 20),
+            old_fullness: old_used as f64 / old_room.max(1) as f64,
+            gc_time: Span(gc_ticks.checked_div(sum(Counter::TicksPerSecond) / 1000)?),
+            full_collections: sum(Counter::FullCollections),
+        })
+    }
+}
+
+impl Counter {
+    fn named(name: &str) -> Option<Self> {
+        let parts: Vec<_> = name.strip_prefix("sun.")?.split('.').collect();
+        Some(match parts[..] {
+            ["os", "hrt", "frequency"] => Self::TicksPerSecond,
+            ["os", "hrt", "ticks"] => Self::Now,
+            ["gc", "generation", generation, "space", _, "used"] => {
+                Self::Used { old: generation == OLD }
+            }
+            ["gc", "generation", generation, "maxCapacity"] => {
+                Self::Capacity { old: generation == OLD }
+            }
+            ["gc", "collector", _, "time"] => Self::PauseTicks,
+            ["gc", "collector", _, "lastEntryTime"] => Self::PauseBegan,
+            ["gc", "collector", _, "lastExitTime"] => Self::PauseEnded,
+            ["gc", "collector", OLD, "invocations"] => Self::FullCollections,
+            _ => return None,
+        })
+    }
+}

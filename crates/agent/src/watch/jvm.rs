@@ -1,0 +1,108 @@
+//! Finds a container's JVM, and asks it questions through HotSpot's attach socket.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use procfs::process::{MMapPath, Process};
+use rustix::fs::OFlags;
+use rustix::process::Signal;
+
+use super::counters::{Counters, Reading};
+use crate::tree::{processes, send};
+
+/// A thrashing JVM answers only between collections.
+const PATIENCE: Duration = Duration::from_secs(10);
+const LARGEST_ANSWER: u64 = 8 << 20;
+
+pub struct Jvm {
+    pub pid: i32,
+    counters: Option<Counters>,
+    /// A JVM that forbids attaching prints a dump to its own log at each try, so it gets one.
+    signalled: AtomicBool,
+}
+
+impl Jvm {
+    /// Of several, the one with the largest heap.
+    pub fn among(pids: &[i32]) -> Option<Self> {
+        let is_java =
+            |process: &Process| process.exe().is_ok_and(|program| program.ends_with("java"));
+        let jvms = processes(pids).filter(is_java).map(|process| Self {
+            pid: process.pid,
+            counters: find_counters(&process),
+            signalled: AtomicBool::new(false),
+        });
+        jvms.max_by_key(|jvm| jvm.read().map(|reading| reading.max_heap))
+    }
+
+    pub fn has_counters(&self) -> bool {
+        self.counters.is_some()
+    }
+
+    pub fn read(&self) -> Option<Reading> {
+        self.counters.as_ref()?.read()
+    }
+
+    pub fn thread_dump(&self) -> Option<String> {
+        self.ask("threaddump", "")
+    }
+
+    /// Counts dead objects too, which spares the JVM one more full collection.
+    pub fn class_histogram(&self) -> Option<String> {
+        self.ask("inspectheap", "-all")
+    }
+
+    fn ask(&self, command: &str, argument: &str) -> Option<String> {
+        let mut socket = self.connect().or_else(|| self.wake_listener())?;
+        socket.set_read_timeout(Some(PATIENCE)).ok()?;
+        socket.write_all(format!("1\0{command}\0{argument}\0\0\0").as_bytes()).ok()?;
+        let mut answer = Vec::new();
+        socket.take(LARGEST_ANSWER).read_to_end(&mut answer).ok()?;
+        Some(String::from_utf8_lossy(answer.strip_prefix(b"0\n")?).into_owned())
+    }
+
+    fn connect(&self) -> Option<UnixStream> {
+        let socket = UnixStream::connect(format!("/tmp/.java_pid{}", self.pid)).ok()?;
+        // Anyone can make a socket of that name.
+        (getsockopt(&socket, PeerCredentials).ok()?.pid() == self.pid).then_some(socket)
+    }
+
+    fn wake_listener(&self) -> Option<UnixStream> {
+        // QUIT would kill a JVM that does not catch it, as under `-Xrs`.
+        let caught = Process::new(self.pid).ok()?.status().ok()?.sigcgt;
+        if caught & (1 << (Signal::QUIT.as_raw() - 1)) == 0
+            || self.signalled.swap(true, Ordering::Relaxed)
+        {
+            return None;
+        }
+        let request = format!("/tmp/.attach_pid{}", self.pid);
+        let _ = File::create_new(&request);
+        send(self.pid, Signal::QUIT);
+        let pause = Duration::from_millis(50);
+        let socket = (0..PATIENCE.as_millis() / pause.as_millis()).find_map(|_| {
+            std::thread::sleep(pause);
+            self.connect()
+        });
+        let _ = fs::remove_file(request);
+        socket
+    }
+}
+
+/// The process's own map names the file, whatever its user, and rules out a dead JVM's.
+fn find_counters(process: &Process) -> Option<Counters> {
+    let path = process.maps().ok()?.into_iter().find_map(|map| match map.pathname {
+        MMapPath::Path(path)
+            if path.to_str()?.contains("/hsperfdata_")
+                && path.ends_with(process.pid.to_string()) =>
+        {
+            Some(path)
+        }
+        _ => None,
+    })?;
+    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK;
+    Counters::open(File::options().read(true).custom_flags(flags.bits() as i32).open(path).ok()?)
+}
