@@ -156,6 +156,11 @@ pub enum Amount {
     OfCluster(Ratio),
     /// MiB, millicores or a count.
     Absolute(u64),
+    /// A part of what the siblings' other amounts leave, as Hadoop reads a percentage that stands
+    /// beside absolute capacities.
+    OfRemainder(Ratio),
+    /// Like [`Queue::weight`], for one resource. It means nothing in a maximum.
+    Weight(Ratio),
 }
 
 /// A fraction, a factor or a weight, in millionths.

@@ -72,19 +72,27 @@ fn divide(
     amount_in: impl Fn(&Quota) -> Option<Amount>,
 ) -> Vec<Part> {
     let figure = |quota: &Quota, parent: u64| {
-        amount_in(quota).map(|amount| match amount {
-            Amount::OfParent(part) => part.of(parent),
-            Amount::OfCluster(part) => part.of(total),
-            Amount::Absolute(amount) => amount,
+        amount_in(quota).and_then(|amount| match amount {
+            Amount::OfParent(part) => Some(part.of(parent)),
+            Amount::OfCluster(part) => Some(part.of(total)),
+            Amount::Absolute(amount) => Some(amount),
+            Amount::OfRemainder(_) | Amount::Weight(_) => None,
         })
     };
     let whole = figure(&queues[0].queue.maximum, total).unwrap_or(total).min(total);
     let mut parts = vec![Part { guarantee: whole, maximum: whole }; queues.len()];
     for (position, children) in children.iter().enumerate() {
         let parent = parts[position];
+        let fixed = |&child: &usize| figure(&queues[child].queue.guarantee, parent.guarantee);
+        let remainder =
+            children.iter().filter_map(fixed).fold(parent.guarantee, u64::saturating_sub);
         let claim = |child: usize| {
             let queue = queues[child].queue;
-            let stated = figure(&queue.guarantee, parent.guarantee);
+            let stated = match amount_in(&queue.guarantee) {
+                Some(Amount::Weight(weight)) => return (0, u128::from(weight.0)),
+                Some(Amount::OfRemainder(part)) => Some(part.of(remainder)),
+                _ => fixed(&child),
+            };
             let weight =
                 queue.weight.unwrap_or(if stated.is_some() { Ratio(0) } else { Ratio::ONE });
             (u128::from(stated.unwrap_or(0)), u128::from(weight.0))

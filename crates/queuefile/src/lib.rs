@@ -1,0 +1,78 @@
+//! Reads a queue tree from Creel's TOML, `capacity-scheduler.xml` or `fair-scheduler.xml`.
+
+mod capacity;
+mod fair;
+mod hadoop;
+mod native;
+mod properties;
+mod xml;
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use creel_core::QueueConfig;
+use creel_types::printable;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct QueueFile {
+    pub config: QueueConfig,
+    /// The keys that have no effect.
+    pub ignored: Vec<String>,
+}
+
+/// What is wrong, where, and how to mend it. Safe to print.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    fn at(place: impl Display, problem: impl Display) -> Self {
+        Self(printable(&format!("{place}: {problem}")))
+    }
+
+    fn in_file(self, path: &Path) -> Self {
+        Self::at(path.display(), self)
+    }
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// Tells the three formats apart by content.
+pub fn read(text: &str) -> Result<QueueFile> {
+    let text = text.trim_start_matches('\u{feff}');
+    let file = if text.trim_start().starts_with('<') {
+        let top = xml::parse(text)?;
+        match top.name.as_str() {
+            "configuration" => capacity::read(&top)?,
+            "allocations" => fair::read(&top)?,
+            other => {
+                let problem = "a queue file starts with <configuration> or <allocations>";
+                return Err(Error::at(format!("<{other}>"), problem));
+            }
+        }
+    } else {
+        native::read(text)?
+    };
+    file.config.validate().map_err(|bad| Error(printable(&bad.to_string())))?;
+    Ok(file)
+}
+
+/// As [`read`]; errors start with the path.
+pub fn read_path(path: &Path) -> Result<QueueFile> {
+    read(&text_of(path)?).map_err(|error| error.in_file(path))
+}
+
+fn text_of(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Error::at(path.display(), cause))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::at(path.display(), "over 16 MB, too large for a configuration file"));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
