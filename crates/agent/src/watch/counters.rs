@@ -39,6 +39,7 @@ pub struct Counters {
     places: Vec<(Counter, usize)>,
     /// Under G1 each generation may grow to the whole heap, so their capacities do not add up.
     generations_overlap: bool,
+    pub allows_attaching: bool,
 }
 
 impl Counters {
@@ -51,11 +52,14 @@ impl Counters {
         let text =
             |at: usize| std::ffi::CStr::from_bytes_until_nul(bytes.get(at..)?).ok()?.to_str().ok();
 
-        let mut counters = Self { file, places: Vec::new(), generations_overlap: true };
+        let mut counters =
+            Self { file, places: Vec::new(), generations_overlap: true, allows_attaching: false };
         let mut entry = word(24).filter(|_| is_ready)?;
         for _ in 0..word(28)?.min(bytes.len()) {
             let (name, value) = (text(entry + word(entry + 4)?)?, entry + word(entry + 16)?);
-            if name == "sun.gc.policy.name" {
+            if name == "sun.rt.jvmCapabilities" {
+                counters.allows_attaching = text(value)?.starts_with('1');
+            } else if name == "sun.gc.policy.name" {
                 counters.generations_overlap = !["Par", "Copy"]
                     .iter()
                     .any(|name| text(value).is_some_and(|policy| policy.starts_with(name)));

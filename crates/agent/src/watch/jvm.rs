@@ -47,6 +47,17 @@ impl Jvm {
         self.counters.as_ref()?.read()
     }
 
+    pub fn awaits_waking(&self) -> bool {
+        let allowed = self.counters.as_ref().is_some_and(|counters| counters.allows_attaching);
+        allowed && !self.signalled.load(Ordering::Relaxed)
+    }
+
+    /// Starts the JVM's listener, which takes a little heap: by the time of a thrash there is none.
+    pub fn wake(&self) {
+        let _ = self.connect().or_else(|| self.wake_listener());
+        self.signalled.store(true, Ordering::Relaxed);
+    }
+
     pub fn thread_dump(&self) -> Option<String> {
         self.ask("threaddump", "")
     }
@@ -65,8 +76,12 @@ impl Jvm {
         Some(String::from_utf8_lossy(answer.strip_prefix(b"0\n")?).into_owned())
     }
 
+    fn socket(&self) -> String {
+        format!("/tmp/.java_pid{}", self.pid)
+    }
+
     fn connect(&self) -> Option<UnixStream> {
-        let socket = UnixStream::connect(format!("/tmp/.java_pid{}", self.pid)).ok()?;
+        let socket = UnixStream::connect(self.socket()).ok()?;
         // Anyone can make a socket of that name.
         (getsockopt(&socket, PeerCredentials).ok()?.pid() == self.pid).then_some(socket)
     }
@@ -74,7 +89,9 @@ impl Jvm {
     fn wake_listener(&self) -> Option<UnixStream> {
         // QUIT would kill a JVM that does not catch it, as under `-Xrs`.
         let caught = Process::new(self.pid).ok()?.status().ok()?.sigcgt;
-        if caught & (1 << (Signal::QUIT.as_raw() - 1)) == 0
+        let forbidden = self.counters.as_ref().is_some_and(|counters| !counters.allows_attaching);
+        if forbidden
+            || caught & (1 << (Signal::QUIT.as_raw() - 1)) == 0
             || self.signalled.swap(true, Ordering::Relaxed)
         {
             return None;
@@ -89,6 +106,15 @@ impl Jvm {
         });
         let _ = fs::remove_file(request);
         socket
+    }
+}
+
+impl Drop for Jvm {
+    /// A JVM that is killed leaves its socket behind.
+    fn drop(&mut self) {
+        if self.signalled.load(Ordering::Relaxed) && Process::new(self.pid).is_err() {
+            let _ = fs::remove_file(self.socket());
+        }
     }
 }
 

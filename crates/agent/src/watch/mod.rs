@@ -124,6 +124,10 @@ impl Watch {
         if now < state.next_sample {
             return None;
         }
+        // Only one that has outlived a sample, so that short-lived launchers are left in peace.
+        if let Some(jvm) = state.jvm.clone().filter(|jvm| jvm.awaits_waking()) {
+            self.examine(state, move |_| jvm.wake());
+        }
         state.sample(now, census)?;
         let verdict = state.over_limit().or_else(|| self.judge(state, now));
         let unreported = std::mem::take(&mut state.unreported);

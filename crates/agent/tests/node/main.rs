@@ -3,6 +3,7 @@
 mod enforcement;
 mod harness;
 mod lifecycle;
+mod watchdog;
 mod yarn;
 
 use std::path::Path;
@@ -54,7 +55,14 @@ fn main() -> anyhow::Result<()> {
         yarn::logs_that_a_container_writes_itself_are_capped_and_links_are_not_followed,
     ];
     let as_users = trials![[Mode::Submitter]; yarn::a_job_has_its_submitters_rights_and_no_more];
-    let trials = with_and_without_cgroups.chain(once).chain(as_users).collect();
+    // `make test-watchdog` runs these.
+    let slow = trials![[Mode::Plain, Mode::Sampling];
+        watchdog::thrash_is_reported_and_then_ended_under_each_collector,
+        watchdog::blocked_work_is_a_stall_with_or_without_counters_or_a_jvm,
+        watchdog::sleep_and_fruitful_collecting_raise_nothing,
+    ];
+    let slow = slow.map(|trial| trial.with_ignored_flag(true));
+    let trials = with_and_without_cgroups.chain(once).chain(as_users).chain(slow).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
 
