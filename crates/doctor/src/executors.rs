@@ -1,0 +1,130 @@
+//! The executors of a run: how many lived at once, and why any were lost.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use creel_types::Time;
+
+use crate::pattern;
+use crate::run::Place;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LossKind {
+    /// Spark's exit code for an `OutOfMemoryError`.
+    OutOfMemory,
+    KilledForMemory,
+    /// Idle, decommissioned, or stopped with the application.
+    Planned,
+    Other,
+}
+
+#[derive(Debug, Clone)]
+pub struct Loss {
+    pub kind: LossKind,
+    pub reason: String,
+    pub place: Place,
+}
+
+impl Loss {
+    /// Stands for the executor when a log names only its container.
+    pub const UNNAMED: &str = "?";
+}
+
+/// The executors that were alive at one moment, counted by their cores.
+#[derive(Debug, Clone, Default)]
+pub struct Fleet(pub BTreeMap<u64, u64>);
+
+impl Fleet {
+    pub fn count(&self) -> u64 {
+        self.0.values().sum()
+    }
+
+    pub fn cores(&self) -> u64 {
+        self.0.iter().map(|(cores, count)| cores * count).sum()
+    }
+
+    pub fn largest(&self) -> u64 {
+        self.0.keys().copied().max().unwrap_or(0)
+    }
+
+    pub fn smallest(&self) -> u64 {
+        self.0.keys().copied().min().unwrap_or(0)
+    }
+}
+
+/// `1 × 3 + 3 × 1 cores`.
+impl fmt::Display for Fleet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let groups: Vec<_> =
+            self.0.iter().rev().map(|(cores, count)| format!("{count} × {cores}")).collect();
+        write!(f, "{} cores", groups.join(" + "))
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Executors {
+    live: BTreeMap<String, u32>,
+    now: Fleet,
+    pub first_added: Option<Time>,
+    pub before_first_loss: Option<Fleet>,
+    pub at_most: Fleet,
+    pub at_most_place: Place,
+    pub losses: BTreeMap<String, Loss>,
+    pub highest_id: u64,
+}
+
+impl Executors {
+    pub fn add(&mut self, id: &str, cores: u32, at: Time, place: &Place) {
+        if id == "driver" || self.live.insert(id.into(), cores).is_some() {
+            return;
+        }
+        self.first_added.get_or_insert(at);
+        self.highest_id = self.highest_id.max(id.parse().unwrap_or(0));
+        *self.now.0.entry(cores.into()).or_default() += 1;
+        if self.now.count() > self.at_most.count() {
+            self.at_most = self.now.clone();
+            self.at_most_place = place.clone();
+        }
+    }
+
+    pub fn remove(&mut self, id: &str, reason: &str, place: &Place) {
+        if let Some(cores) = self.live.remove(id) {
+            self.before_first_loss.get_or_insert_with(|| self.now.clone());
+            self.now.0.entry(cores.into()).and_modify(|count| *count -= 1);
+            self.now.0.retain(|_, count| *count > 0);
+        }
+        let kind = LossKind::of(reason);
+        // The first word of a loss is often only that the connection closed.
+        let is_news = self
+            .losses
+            .get(id)
+            .is_none_or(|known| known.kind == LossKind::Other && kind != known.kind);
+        if is_news && kind != LossKind::Planned {
+            let reason = reason.split_whitespace().take(60).collect::<Vec<_>>().join(" ");
+            self.losses.insert(id.into(), Loss { kind, reason, place: place.clone() });
+        }
+    }
+
+    pub fn lost(&self, kind: LossKind) -> Vec<(&String, &Loss)> {
+        let mut lost: Vec<_> = self.losses.iter().filter(|(_, loss)| loss.kind == kind).collect();
+        if lost.len() > 1 {
+            lost.retain(|(id, _)| *id != Loss::UNNAMED);
+        }
+        lost.sort_by_key(|(_, loss)| loss.place.line);
+        lost
+    }
+}
+
+impl LossKind {
+    pub fn of(reason: &str) -> Self {
+        if pattern!(r"(?i)(code|status):? (is )?52\b|java\.lang\.OutOfMemoryError").is_match(reason) {
+            Self::OutOfMemory
+        } else if pattern!(r"(?i)(exceeding|beyond) (the '?)?(\w+'? )?memory limit|OOMKilled|(code|status):? (is )?(137|-10[34])\b").is_match(reason) {
+            Self::KilledForMemory
+        } else if pattern!(r"(?i)killed by (the )?driver|explicit termination|decommission|idle|exited normally|(code|status):? 0\b").is_match(reason) {
+            Self::Planned
+        } else {
+            Self::Other
+        }
+    }
+}
