@@ -14,7 +14,7 @@ use crate::run::Run;
 pub enum Exhibit {
     Events(Box<Run>),
     Log(Box<Run>),
-    Gc(GcLog),
+    Gc(Box<GcLog>),
     Settings(Settings),
     Master(MasterState),
 }
@@ -29,7 +29,7 @@ pub struct Case {
     pub asked: Settings,
     pub master: Option<MasterState>,
     /// The input that began this case.
-    anchor: String,
+    pub anchor: String,
     logs: Vec<Run>,
 }
 
@@ -76,7 +76,7 @@ impl Case {
                 self.has_logs |= log.start.is_some();
                 self.logs.push(*log);
             }
-            Exhibit::Gc(log) => self.gc_logs.push(log),
+            Exhibit::Gc(log) => self.gc_logs.push(*log),
             Exhibit::Settings(settings) => self.asked.extend(settings.iter()),
             Exhibit::Master(state) => self.master = Some(state),
         }
@@ -141,6 +141,7 @@ impl Case {
         let Run { ended, jobs, faults, .. } = &self.run;
         *ended
             && jobs.succeeded > 0
+            && !jobs.were_cut_short
             && jobs.failed + jobs.running() == 0
             && self.run.open_tasks.is_empty()
             && !faults.iter().any(|fault| fault.is_final)

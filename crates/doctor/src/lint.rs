@@ -6,6 +6,8 @@ use creel_types::{Finding, Severity};
 use crate::case::Case;
 use crate::diagnose::fix;
 
+const MISSPELT: &str = "misspelt-setting";
+
 /// The settings that people most often type, without `spark.`, and the real ones that resemble them.
 const COMMON: &str = "app.name cores.max default.parallelism driver.cores driver.extraClassPath driver.extraJavaOptions \
     driver.extraLibraryPath driver.maxResultSize driver.memory driver.memoryOverhead driver.memoryOverheadFactor \
@@ -56,6 +58,10 @@ pub fn check(case: &Case) -> Vec<Finding> {
     let mut found = check_settings(&case.run.settings, version);
     if case.run.start.is_none() {
         found.extend(unsized_executors(&case.run.settings));
+    }
+    // A risk that did not come to pass is only advice.
+    for finding in found.iter_mut().filter(|finding| case.succeeded() && finding.code != MISSPELT) {
+        finding.severity = Severity::Info;
     }
     found
 }
@@ -118,7 +124,7 @@ fn misspelt(settings: &Settings) -> Option<Finding> {
     let message = format!("Spark ignores `{typed}`, which looks like a slip for {meant}.");
     let others = slips[1..].iter().map(|(typed, meant)| format!("likewise `{typed}`, for {meant}"));
     Some(
-        Finding::new("misspelt-setting", Severity::Warning, message, format!("Write {meant}"))
+        Finding::new(MISSPELT, Severity::Warning, message, format!("Write {meant}"))
             .with_evidence(others),
     )
 }

@@ -59,6 +59,8 @@ pub struct Jobs {
     pub succeeded: u64,
     pub cancelled: u64,
     pub failed: u64,
+    /// The application was stopped with a job running.
+    pub were_cut_short: bool,
     pub last_failure: Option<(String, Place)>,
     pub last_end: Option<Time>,
 }

@@ -197,8 +197,12 @@ impl TraceScanner {
             return true;
         }
         let Some(frame) = java_frame(line) else {
-            if line.trim_start().starts_with("Suppressed: ") {
+            // A missing class's cause repeats its name, with only the class loader's frames.
+            let adds_nothing = trace.class.ends_with("NoClassDefFoundError")
+                && line.starts_with("Caused by: java.lang.ClassNotFound");
+            if adds_nothing || line.trim_start().starts_with("Suppressed: ") {
                 self.part = Part::OtherFrames;
+                return true;
             }
             return indented && self.part != Part::Message;
         };

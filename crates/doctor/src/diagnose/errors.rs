@@ -1,5 +1,7 @@
 //! The first real error, and the ones that only followed from a cause.
 
+use std::collections::BTreeSet;
+
 use creel_spark::{Standing, short_stack, user_frame};
 use creel_types::{Finding, Severity, counted};
 
@@ -29,6 +31,8 @@ pub fn consequences(case: &Case, cause: &Finding) -> Vec<String> {
     let echoes = echoes.filter(|fault| {
         fault.trace.standing == Standing::Consequence || (fault.is_final && !fault.on_executor)
     });
+    let mut classes = BTreeSet::new();
+    let echoes = echoes.filter(|fault| classes.insert(&fault.trace.class));
     let fetches = (run.fetch_failures > 0).then(|| {
         format!(
             "{}, as shuffle files went with their executors",

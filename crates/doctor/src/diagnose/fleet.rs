@@ -103,7 +103,8 @@ fn barrier(case: &Case) -> Option<Finding> {
     let (needed, available) = (shortage.needed, shortage.available);
     let mut message =
         format!("A barrier stage needs {needed} task slots at once, and the job had {available}. ");
-    let remedy = match allowed_slots(case) {
+    let allowed = allowed_slots(case);
+    let remedy = match allowed {
         Some((allowed, setting, per_slot)) if allowed < needed => {
             message +=
                 &format!("Its own {setting} allows only {allowed}, so waiting can never help.");
@@ -142,7 +143,11 @@ fn barrier(case: &Case) -> Option<Finding> {
     Some(
         Finding::new(Finding::GANG_CANNOT_START, severity, message, remedy)
             .with_evidence([evidence])
-            .with_evidence(holders(case)),
+            .with_evidence(
+                holders(case)
+                    .into_iter()
+                    .filter(|_| allowed.is_some_and(|(slots, ..)| slots >= needed)),
+            ),
     )
 }
 
@@ -321,8 +326,6 @@ pub fn churn(case: &Case) -> Option<Finding> {
     };
     let remedy =
         "Give the doctor a lost executor's own log and GC log: the driver sees only that it went.";
-    let severity = warning_if(
-        is_numbered_high || lost.len() >= 3 || (case.run.fetch_failures > 0 && !case.succeeded()),
-    );
+    let severity = warning_if(is_numbered_high || lost.len() >= 3 || case.run.fetch_failures > 0);
     Some(Finding::new("executor-churn", severity, message, remedy).with_evidence(losses(&lost)))
 }

@@ -9,6 +9,8 @@ mod tuning;
 
 use creel_types::{Finding, Mebibytes, Severity};
 
+pub use progress::CANNOT_TELL;
+
 use crate::case::Case;
 use crate::lint;
 
@@ -25,7 +27,7 @@ const CAUSES_FIRST: &[&str] = &[
     Finding::USER_CODE_ERROR,
     errors::JOB_FAILED,
     Finding::SKEW,
-    progress::CANNOT_TELL,
+    CANNOT_TELL,
     Finding::OVER_PROVISIONED,
 ];
 
@@ -63,17 +65,20 @@ pub fn diagnose(case: &Case) -> Vec<Finding> {
         }
         None => found.extend(errors::first_error(case)),
     }
+    if !found.iter().any(|finding| finding.code == Finding::FRAGMENTED_EXECUTORS) {
+        found.extend(fleet::churn(case));
+    }
     if !found.iter().any(|finding| finding.severity < Severity::Info) {
         found.extend(progress::cannot_tell(case));
         found.extend(memory::over_provisioned(case).or_else(|| memory::pressure(case)));
-    }
-    if !found.iter().any(|finding| finding.code == Finding::FRAGMENTED_EXECUTORS) {
-        found.extend(fleet::churn(case));
     }
     found.extend(progress::slow_task(case));
     found.extend(tuning::check(case));
     found.extend(mismatch::check(case));
     found.extend(lint::check(case));
+    for finding in found.iter_mut().filter(|finding| finding.evidence.is_empty()) {
+        finding.evidence.push(format!("read from {}", case.anchor));
+    }
     found.sort_by_key(importance);
     found
 }
@@ -89,6 +94,7 @@ pub fn size(bytes: u64) -> String {
     match bytes {
         ..1024 => format!("{bytes} B"),
         1024..1_048_576 => format!("{} KB", bytes >> 10),
+        1_048_576..10_485_760 => format!("{:.1} MB", bytes as f64 / 1_048_576.0),
         _ => Mebibytes((bytes >> 19).div_ceil(2)).to_string(),
     }
 }

@@ -14,24 +14,25 @@ const STRAGGLER: &str = "straggler";
 const CAPTURE: &str = "While it hangs, run `jstack PID` on an executor with such a task, and give the doctor the dump with these logs.";
 const UNSTICK: &str = "Give that call a timeout, so that the task fails and is retried. More memory or cores will not help.";
 
-/// A task is overdue once it has run this long, and ten times as long as its median peer.
-const OVERDUE: Span = Span::seconds(55);
+/// A task is overdue once it has run this long, and this many times as long as its median peer.
+const OVERDUE: (Span, u64) = (Span::seconds(55), 10);
+const OVERDUE_IF_BLOCKED: (Span, u64) = (Span::seconds(15), 5);
 
 pub fn unfinished_tasks(case: &Case) -> Option<Finding> {
     let run = &case.run;
-    let with_stage =
-        run.open_tasks.values().filter_map(|task| Some((task, run.stages.get(&task.name.into())?)));
-    let overdue: Vec<_> = with_stage.filter(|(task, stage)| is_overdue(task, stage)).collect();
     // A dump is beside the point if the logs show that its task went on to finish.
-    let is_open = |thread: &Thread| {
-        run.tasks_ended == 0
-            || !run.open_tasks.is_empty()
-                && thread.task().is_none_or(|name| run.open_tasks.contains_key(&name.id))
-            || !run.ended && run.open_tasks.is_empty()
+    let has_finished = |thread: &Thread| match thread.task() {
+        Some(name) if !run.open_tasks.is_empty() => !run.open_tasks.contains_key(&name.id),
+        _ => case.succeeded(),
     };
-    let dumped = run.task_threads.iter().filter(|(thread, _)| is_open(thread));
+    let dumped = run.task_threads.iter().filter(|(thread, _)| !has_finished(thread));
     let (waiting, busy): (Vec<_>, Vec<_>) =
         dumped.partition(|(thread, _)| thread.is_waiting() && !thread.is_in_python());
+    let patience = if waiting.is_empty() { OVERDUE } else { OVERDUE_IF_BLOCKED };
+    let with_stage =
+        run.open_tasks.values().filter_map(|task| Some((task, run.stages.get(&task.name.into())?)));
+    let overdue: Vec<_> =
+        with_stage.filter(|(task, stage)| is_overdue(task, stage, patience)).collect();
 
     let lateness = overdue.iter().max_by_key(|(task, _)| task.work.duration).map(|(task, stage)| {
         format!(
@@ -93,8 +94,8 @@ pub fn unfinished_tasks(case: &Case) -> Option<Finding> {
     Some(finding.with_evidence(tasks).with_evidence(not_thrash(case)))
 }
 
-fn is_overdue(task: &Task, stage: &Stage) -> bool {
-    stage.peers.seen() > 0 && task.work.duration >= OVERDUE.max(stage.median_duration() * 10)
+fn is_overdue(task: &Task, stage: &Stage, (least, times): (Span, u64)) -> bool {
+    stage.peers.seen() > 0 && task.work.duration >= least.max(stage.median_duration() * times)
 }
 
 fn open_task(task: &Task) -> String {
@@ -270,7 +271,7 @@ fn straggler(case: &Case, task: &Task, stage: &Stage, severity: Severity) -> Opt
     };
     let remedy =
         format!("--conf spark.speculation=true\nThat reruns such a task elsewhere. {CAPTURE}");
-    is_overdue(task, stage).then(|| {
+    is_overdue(task, stage, OVERDUE).then(|| {
         Finding::new(code, severity, format!("{late}, {cause}."), remedy).with_evidence(evidence)
     })
 }

@@ -98,10 +98,14 @@ fn bounded(length: usize) -> io::Result<usize> {
 
 fn array<const N: usize>(stream: &mut dyn Read) -> io::Result<[u8; N]> {
     let mut array = [0; N];
-    stream.read_exact(&mut array).map(|()| array)
+    array.copy_from_slice(&bytes(stream, N)?);
+    Ok(array)
 }
 
 fn bytes(stream: &mut dyn Read, length: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; bounded(length)?];
-    stream.read_exact(&mut bytes).map(|()| bytes)
+    let mut bytes = Vec::with_capacity(bounded(length)?);
+    match stream.take(length as u64).read_to_end(&mut bytes)? == length {
+        true => Ok(bytes),
+        false => Err(io::Error::other("its last block is incomplete")),
+    }
 }

@@ -73,6 +73,7 @@ fn replay(run: &mut Run, line: &[u8], place: &Place) -> Result<(), String> {
                 run.storage_memory.get_or_insert((room, place.clone()));
             }
         }
+        b"BlockManagerRemoved" => run.saw(time(parse::<BlockManager>(line)?.time)),
         b"EnvironmentUpdate" => {
             let settings = parse::<Environment>(line)?.settings;
             run.settings
@@ -234,6 +235,7 @@ fn on_job_end(run: &mut Run, job: Job, place: &Place) {
     let headline: String = message.lines().next().unwrap_or_default().chars().take(400).collect();
     if headline.contains("cancelled") && !headline.contains("aborted") {
         run.jobs.cancelled += 1;
+        run.jobs.were_cut_short |= headline.contains("shut down");
         return;
     }
     run.jobs.failed += 1;

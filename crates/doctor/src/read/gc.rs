@@ -8,10 +8,10 @@ use crate::run::Place;
 use crate::thinned::Thinned;
 
 /// A full collection is futile if it leaves more than this share of the heap in use...
-const FUTILE_LEFT: f64 = 0.7;
+const FUTILE_LEFT: f64 = 0.65;
 /// ...and frees less than this share.
-const FUTILE_FREED: f64 = 0.15;
-/// Thrash is this many futile collections in a row, taking at least half of the time.
+const FUTILE_FREED: f64 = 0.25;
+/// Thrash is this many futile collections in a row, taking a second or more and half of the time.
 const THRASH_COLLECTIONS: u64 = 5;
 
 pub fn is_gc_line(line: &str) -> bool {
@@ -173,11 +173,13 @@ impl GcScanner {
             return;
         }
         log.full_collections += 1;
-        let limit = log.max_heap.unwrap_or(log.largest_capacity).0 as f64;
-        let is_futile = heap.after > FUTILE_LEFT * heap.capacity.max(0.8 * limit)
+        let is_futile = heap.after > FUTILE_LEFT * heap.capacity
             && heap.before - heap.after < FUTILE_FREED * heap.capacity;
         let goes_on = |streak: &Streak| {
-            pause.start - streak.last.start < 4.0 * streak.last.length.max(pause.length)
+            // A heap that is still growing has not met its limit.
+            let has_grown = heap.capacity > 1.1 * streak.first.heap.unwrap_or_default().capacity;
+            !has_grown
+                && pause.start - streak.last.start < 4.0 * streak.last.length.max(pause.length)
         };
         self.streak = is_futile.then(|| match self.streak.filter(goes_on) {
             Some(streak) => Streak {
@@ -191,7 +193,9 @@ impl GcScanner {
         let needed = log.thrash.map_or(THRASH_COLLECTIONS, |worst| worst.count);
         log.thrash = self
             .streak
-            .filter(|streak| streak.count >= needed && streak.paused * 2.0 >= streak.length())
+            .filter(|streak| {
+                streak.count >= needed && streak.paused >= (streak.length() / 2.0).max(1.0)
+            })
             .or(log.thrash);
     }
 

@@ -270,7 +270,7 @@ impl Log {
                 heap.parse::<Mebibytes>().map(|heap| ("spark.executor.memory", heap.as_setting())),
             );
         } else if let Some((_, [id, reason])) = lost.captures(line).map(|found| found.extract()) {
-            run.executors.remove(id, reason, place);
+            run.executors.remove(id, reason.trim_matches(['(', ')']), place);
         } else if let Some(found) =
             pattern!(r"Container (killed by YARN|marked as failed|from a bad node|\[pid=).*")
                 .find(line)

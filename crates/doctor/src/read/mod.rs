@@ -133,7 +133,7 @@ impl Inputs {
             Kind::Text => {
                 let (run, gc) = log::read(&mut lines);
                 self.exhibits.push((name.into(), Exhibit::Log(Box::new(run))));
-                self.exhibits.extend(gc.map(|gc| (name.into(), Exhibit::Gc(gc))));
+                self.exhibits.extend(gc.map(|gc| (name.into(), Exhibit::Gc(Box::new(gc)))));
             }
             _ if !is_whole => {
                 return Err(unreadable(name, "it is over the limit of 1 MB for its kind"));

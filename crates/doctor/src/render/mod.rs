@@ -7,6 +7,7 @@ pub mod terminal;
 use creel_types::{Severity, counted};
 
 use crate::Report;
+use crate::diagnose::CANNOT_TELL;
 
 impl Report {
     /// What was read, in a line or two.
@@ -36,7 +37,7 @@ impl Report {
         match self.worst() {
             None => Some("Nothing wrong."),
             Some(Severity::Info)
-                if self.findings.iter().all(|finding| finding.code != "cannot-tell") =>
+                if self.findings.iter().all(|finding| finding.code != CANNOT_TELL) =>
             {
                 Some("Nothing wrong, but note:")
             }
