@@ -6,6 +6,7 @@
 pub mod config;
 mod interface;
 mod scheduler;
+mod state;
 
 pub use config::QueueConfig;
 pub use interface::*;

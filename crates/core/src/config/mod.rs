@@ -82,6 +82,11 @@ impl Queue {
         Self { name: name.into(), ..Self::default() }
     }
 
+    pub fn is_valid_name(name: &str) -> bool {
+        !name.is_empty()
+            && !name.contains(|c: char| c == '.' || c.is_whitespace() || c.is_control())
+    }
+
     pub fn is_leaf(&self) -> bool {
         self.children.is_empty() && !self.is_parent
     }

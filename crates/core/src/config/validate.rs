@@ -48,8 +48,7 @@ fn validate_tree(queue: &Queue, path: &str, depth: usize) -> Result<(), BadQueue
 }
 
 fn problem_of(queue: &Queue, depth: usize) -> Option<String> {
-    let is_odd = |c: char| c == '.' || c.is_whitespace() || c.is_control();
-    if queue.name.is_empty() || queue.name.contains(is_odd) {
+    if !Queue::is_valid_name(&queue.name) {
         return Some("a name cannot be empty or contain dots or spaces; rename it".into());
     }
     if depth > MAX_DEPTH {

@@ -81,6 +81,11 @@ pub enum Event {
         job: JobId,
         priority: i32,
     },
+    /// Changes the limit of containers that have yet to start, but not the job's place in line.
+    TimeLimitChanged {
+        job: JobId,
+        limit: Span,
+    },
     QueuesReloaded(Box<QueueConfig>),
     /// A successful run from before a restart. Feed them oldest first.
     RunRecalled {

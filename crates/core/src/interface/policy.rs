@@ -2,13 +2,15 @@
 
 use creel_types::Span;
 
-use crate::config::Order;
+use crate::config::{Order, Ratio};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Policy {
     /// Overrides every queue's order.
     pub order: Option<Order>,
     pub blocked: Blocked,
+    /// The part of a pool's nodes that may have holds. One always may, and so may a gang's.
+    pub hold_share: Ratio,
     /// How long a request waits for its hosts before any rack of its own will do, and as long
     /// again before any node will.
     pub locality_delay: Span,
@@ -34,6 +36,7 @@ impl Default for Policy {
         Self {
             order: None,
             blocked: Blocked::Hold,
+            hold_share: Ratio::percent(10),
             locality_delay: Span::seconds(1),
             placeholder_timeout: Span::minutes(2),
         }

@@ -1,0 +1,139 @@
+//! Fills held room with work that cannot delay the holder: work that the holder will not need
+//! the room of, work that ends before the holder starts, and work that leaves when told to.
+
+use creel_types::Span;
+
+use super::Scheduler;
+use super::forecast::Plan;
+use super::lanes::ON_DEMAND;
+use crate::state::jobs::Tenancy;
+use crate::state::packing::Seat;
+use crate::state::queues::ROOT;
+use crate::state::table::{AskId, Id, JobSlot, ShapeId};
+use crate::{Blocked, NodeId, Role};
+
+/// How many lanes of each shape are compared for held room, and how many holds are tried for a
+/// new lane. The other holds find it when their nodes next change.
+const LANES_COMPARED: usize = 64;
+const HOLDS_TRIED: usize = 8;
+
+impl Scheduler {
+    /// Returns false when no held room is left to try.
+    pub(super) fn backfill_one(&mut self) -> bool {
+        while let Some(node) = self.agenda.to_backfill.pop_first() {
+            if self.fill(node) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn fill(&mut self, node: NodeId) -> bool {
+        let host = &self.nodes[node];
+        let Some(hold) = host.hold.as_ref().filter(|hold| !hold.is_closed) else { return false };
+        let free = host.free.clipped();
+        let fits = |&shape: &ShapeId| {
+            let shape = &self.shapes[shape];
+            shape.party.each.fits_in(&free)
+                && shape.key.is_single()
+                && self.sizes[shape.key.size].pool_set.contains(host.pool)
+        };
+        let shapes: Vec<_> = self.prospects.all.iter().filter(fits).collect();
+        let Some(plan) = (!shapes.is_empty()).then(|| self.plan(node)).flatten() else {
+            return false;
+        };
+        if let Some(ask) = self.find_guest(node, &plan, &shapes) {
+            self.start(ask, &[Seat::one(node)], None);
+            return true;
+        }
+        // A party starts when its last hold is ready.
+        let others = self.asks[hold.ask]
+            .held_nodes()
+            .iter()
+            .filter(|_| !self.shape_of(hold.ask).key.is_single());
+        let starts = others.filter_map(|&other| Some(self.nodes[other].hold.as_ref()?.start));
+        let window = starts.fold(plan.start.at, Ord::max) - self.now;
+        let Some(ask) = self.find_filler(node, &plan, window, &shapes) else { return false };
+        let is_safe = self.shape_of(ask).party.each.fits_in(&plan.spare)
+            || self.job_of(ask).time_limit.is_some_and(|limit| limit <= window);
+        self.start(ask, &[Seat::one(node)], None);
+        let host = &mut self.nodes[node];
+        if let (false, Some(hold), Some(&tenant)) = (is_safe, &mut host.hold, host.tenants.last()) {
+            hold.has_loans = true;
+            self.tenants[tenant].state = Tenancy::OnLoan;
+        }
+        true
+    }
+
+    /// A master in the hold's way ends only when its job does, so its workers are let in.
+    fn find_guest(&self, node: NodeId, plan: &Plan, shapes: &[ShapeId]) -> Option<AskId> {
+        let masters = plan.in_the_way.iter().filter(|&&it| self.is_master(it));
+        let masters =
+            masters.map(|&it| &self.tenants[it]).filter(|it| it.state == Tenancy::Running);
+        let mut asks = masters.flat_map(|master| &self.jobs[master.job].asks).copied();
+        asks.find(|&ask| {
+            self.sizes[self.shape_of(ask).key.size].role == Role::Worker
+                && shapes.contains(&self.asks[ask].shape)
+                && self.may_fill(ask, node)
+        })
+    }
+
+    fn find_filler(
+        &self,
+        node: NodeId,
+        plan: &Plan,
+        window: Span,
+        shapes: &[ShapeId],
+    ) -> Option<AskId> {
+        let compared =
+            if self.policy.blocked == Blocked::Easy { usize::MAX } else { LANES_COMPARED };
+        let wanted = &self.queues.standings[ROOT.index()].wanted;
+        let mut best = None;
+        for shape in shapes.iter().filter(|&&it| wanted.contains(it)).map(|&it| &self.shapes[it]) {
+            let is_beside = shape.party.each.fits_in(&plan.spare);
+            let is_short =
+                |stay: Span| stay <= window && (stay != ON_DEMAND || window > Span::ZERO);
+            let lanes = shape.by_stay.iter().take_while(|&&(stay, _)| is_beside || is_short(stay));
+            for lane in lanes.take(compared).map(|&(_, lane)| &self.lanes[lane]) {
+                let Some(head) = lane.listed else { continue };
+                let turn =
+                    (self.queues.standings[self.accounts[lane.account].queue.index()].share, head);
+                if best.is_none_or(|best| turn < best) && self.may_fill(head.ask, node) {
+                    best = Some(turn);
+                }
+            }
+        }
+        best.map(|(_, head)| head.ask)
+    }
+
+    fn may_fill(&self, ask: AskId, node: NodeId) -> bool {
+        self.nodes[node].holder() != Some(ask)
+            && self.objection(ask, node).is_none()
+            && self.limit_on(ask).is_none()
+            && !self.awaits_locality(ask)
+    }
+
+    /// Has a few holds try a lane that has just come into line.
+    pub(super) fn offer_held_room(&mut self, shape: ShapeId, _stay: Span) {
+        let each = self.shapes[shape].party.each;
+        for node in self.next_holds(HOLDS_TRIED) {
+            if each.fits_in(&self.nodes[node].free.clipped()) {
+                self.agenda.to_backfill.insert(node);
+            }
+        }
+    }
+
+    pub(super) fn offer_masters_node(&mut self, slot: JobSlot) {
+        let nodes = self.jobs[slot].masters.iter().map(|&master| self.tenants[master].node);
+        self.agenda.to_backfill.extend(nodes);
+    }
+
+    /// Up to `count` held nodes, going round all of them from call to call.
+    pub(super) fn next_holds(&mut self, count: usize) -> Vec<NodeId> {
+        let from = NodeId(self.hold_cursor);
+        let round = self.held_nodes.range(from..).chain(self.held_nodes.range(..from));
+        let nodes: Vec<_> = round.take(count).copied().collect();
+        self.hold_cursor = nodes.last().map_or(0, |last| last.0 + 1);
+        nodes
+    }
+}

@@ -1,0 +1,193 @@
+//! Serves the line: finds who is next, checks their limits, and starts them or holds for them.
+
+use super::Scheduler;
+use crate::state::bits::Bits;
+use crate::state::jobs::Rank;
+use crate::state::packing::Seat;
+use crate::state::queues::{Line, ROOT};
+use crate::state::room::Room;
+use crate::state::shapes::Prospects;
+use crate::state::table::{AskId, Id, JobSlot, QueueId, ShapeId, grown};
+use crate::{Blocked, Decision, NodeId, RequestId, Role};
+
+/// What stops an ask whatever room there is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Limit {
+    Rescue(JobSlot),
+    Masters,
+    User,
+    Queue(QueueId),
+}
+
+impl Scheduler {
+    /// Acts on one ask, if only by ruling it out. Returns false when none is left to try.
+    pub(super) fn serve_next_in_line(&mut self) -> bool {
+        let drains = self.policy.blocked == Blocked::Drain;
+        let Prospects { all, live, holdable, .. } = &self.prospects;
+        let shapes = if drains { all.clone() } else { live.or(holdable) };
+        let Some(ask) = self.next_in(ROOT, &shapes) else { return false };
+        let shape = self.asks[ask].shape;
+        match self.limit_on(ask) {
+            Some(Limit::Queue(queue)) => self.refuse_what_exceeds(queue),
+            Some(limit) => self.park_lane(ask, limit == Limit::User),
+            None if self.hold_for_one_passed_by(ask) => {}
+            None if self.prospects.live.contains(shape) && self.try_start(ask) => {}
+            None if drains => return false,
+            None => self.hold_or_give_up(ask),
+        }
+        true
+    }
+
+    /// The first ask of these shapes in the least-served queue that has one.
+    fn next_in(&self, id: QueueId, shapes: &Bits<ShapeId>) -> Option<AskId> {
+        let (queue, standings) = (&self.queues[id], &self.queues.standings);
+        let shapes =
+            shapes.and(&standings[id.index()].wanted).without(&standings[id.index()].refused);
+        if shapes.is_empty() {
+            return None;
+        }
+        if queue.is_leaf {
+            let heads = shapes.iter().map(|shape| (&queue.lines[shape.index()].head, shape));
+            let may_act = |(head, shape): &(&Rank, _)| {
+                !head.is_over_share || self.prospects.live.contains(*shape)
+            };
+            return heads.filter(may_act).map(|(head, _)| head).min().map(|head| head.ask);
+        }
+        let mut tried = None;
+        loop {
+            let turns = queue.children.iter().filter_map(|&child| {
+                let standing = &standings[child.index()];
+                standing.wanted.meets(&shapes, &standing.refused).then_some((standing.share, child))
+            });
+            let turn = turns.filter(|&turn| Some(turn) > tried).min()?;
+            if let Some(ask) = self.next_in(turn.1, &shapes) {
+                return Some(ask);
+            }
+            tried = Some(turn);
+        }
+    }
+
+    pub(super) fn limit_on(&self, id: AskId) -> Option<Limit> {
+        let (job, shape) = (self.job_of(id), self.shape_of(id));
+        let (leaf, account) = (&self.queues[job.queue], &self.accounts[job.account]);
+        let (party, total) = (&shape.party, shape.party.total());
+        let is_master = self.sizes[shape.key.size].role == Role::Master;
+        let master = if is_master { Some(party.each) } else { party.master };
+        if let Some(master) = master {
+            if let Some(starved) = self.rescuing {
+                return Some(Limit::Rescue(starved));
+            }
+            let is_over = |limit: Room| !(leaf.masters + master).fits_in(&limit);
+            if leaf.masters != Room::ZERO && leaf.limits.masters.is_some_and(is_over) {
+                return Some(Limit::Masters);
+            }
+        }
+        // Masters alone never use up a user's limit: they would wait for workers for ever.
+        if leaf.limits.per_user.is_some_and(|limit| account.charged.has_reached(&limit, &total))
+            && (master.is_some() || account.charged != account.masters)
+        {
+            return Some(Limit::User);
+        }
+        self.full_queue(job.queue, &total).map(Limit::Queue)
+    }
+
+    /// The lowest queue whose maximum leaves no room for `cost`.
+    pub(super) fn full_queue(&self, leaf: QueueId, cost: &Room) -> Option<QueueId> {
+        self.queues.lineage(leaf).find(|&id| {
+            self.queues[id].limits.is_capped && !cost.fits_in(&self.queues[id].headroom())
+        })
+    }
+
+    fn refuse_what_exceeds(&mut self, queue: QueueId) {
+        let headroom = self.queues[queue].headroom();
+        let standing = &mut self.queues.standings[queue.index()];
+        let exceeds = |&shape: &ShapeId| !self.shapes[shape].party.total().fits_in(&headroom);
+        standing.refused = standing.wanted.iter().filter(exceeds).collect();
+    }
+
+    /// Starts the ask in open room, or else parks its shape.
+    pub(super) fn try_start(&mut self, id: AskId) -> bool {
+        if self.shape_of(id).key.is_single() {
+            if let Some(node) = self.find_node(id) {
+                self.start(id, &[Seat::one(node)], None);
+                return true;
+            }
+        } else if let Some(seats) = self.find_seats(id) {
+            self.start(id, &seats, None);
+            return true;
+        }
+        self.prospects.park(self.asks[id].shape);
+        false
+    }
+
+    /// Starts one of the ask's shape, in place of what it held on `spent`.
+    pub(super) fn start(&mut self, id: AskId, seats: &[Seat], spent: Option<NodeId>) {
+        let (ask, key) = (&self.asks[id], self.shape_of(id).key);
+        let (slot, request) = (ask.job, ask.request);
+        if let (Some(master), Some(seat)) = (key.master, seats.iter().find(|it| it.has_master)) {
+            self.grant(slot, RequestId::FIRST, master, seat.node);
+        }
+        for node in seats.iter().flat_map(|seat| (0..seat.members).map(|_| seat.node)) {
+            match request {
+                RequestId::PLACEHOLDERS => self.add_placeholder(slot, key.size, node),
+                _ => _ = self.grant(slot, request, key.size, node),
+            }
+            self.count_locality(id, node);
+        }
+        if request == RequestId::PLACEHOLDERS && key.master.is_none() {
+            self.decisions.push(Decision::Admit { job: self.jobs[slot].id });
+        }
+        self.jobs[slot].lost_hold = None;
+        self.mark_served(id);
+        spent.into_iter().for_each(|node| self.shrink_hold(node));
+        self.count_down(id);
+    }
+
+    pub(super) fn count_down(&mut self, id: AskId) {
+        self.asks[id].wanted -= 1;
+        if self.asks[id].wanted == 0 {
+            self.remove_ask(id);
+        } else if self.asks[id].covered > 0 {
+            self.trim_holds(id);
+            self.line_up(id);
+        } else if self.asks[id].in_lane.is_none() {
+            self.line_up(id);
+        }
+    }
+
+    /// Restarts the clock by which the ask's line counts as passed over.
+    pub(super) fn mark_served(&mut self, id: AskId) {
+        let (leaf, shape) = (self.job_of(id).queue, self.asks[id].shape);
+        grown(&mut self.queues[leaf].lines, shape.index()).served = self.now;
+    }
+
+    /// Before a queue serves `next`, it holds for a larger request that has been passed too long.
+    fn hold_for_one_passed_by(&mut self, next: AskId) -> bool {
+        if self.policy.blocked != Blocked::Hold || self.prospects.holdable.is_empty() {
+            return false;
+        }
+        let (job, served) = (self.job_of(next), self.shape_of(next).party.total());
+        let shapes = self.queues.standings[job.queue.index()].wanted.and(&self.prospects.holdable);
+        let lines = shapes.iter().map(|shape| &self.queues[job.queue].lines[shape.index()]);
+        let passed = lines.filter(|Line { head, served: since, .. }| {
+            !head.is_over_share
+                && head.priority.0 >= job.priority
+                && self.now - self.asks[head.ask].since.max(*since) >= self.patience(head.ask)
+                && !self.shape_of(head.ask).party.total().fits_in(&served)
+        });
+        let Some(Rank { ask, .. }) = passed.map(|line| line.head).min() else { return false };
+        match self.limit_on(ask) {
+            None | Some(Limit::Queue(_)) => self.hold_or_give_up(ask),
+            Some(limit) => self.park_lane(ask, limit == Limit::User),
+        }
+        true
+    }
+
+    fn hold_or_give_up(&mut self, ask: AskId) {
+        let shape = self.asks[ask].shape;
+        let is_over_share = self.accounts[self.job_of(ask).account].is_over_share;
+        if !is_over_share && self.prospects.holdable.contains(shape) && !self.try_hold(ask) {
+            self.prospects.holdable.remove(shape);
+        }
+    }
+}

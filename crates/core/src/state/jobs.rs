@@ -1,0 +1,216 @@
+//! Jobs, what they ask for and what they have.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use creel_types::{JobId, Span, Time};
+
+use super::history::HistoryKey;
+use super::room::{MEMORY, Room};
+use super::table::{AccountId, AskId, JobSlot, LaneId, QueueId, ShapeId, SizeId, TenantId};
+use crate::{Basis, NodeId, RequestId};
+
+/// The deadline of what has no time limit.
+pub const NEVER: Time = Time(u64::MAX);
+
+pub struct Job {
+    pub id: JobId,
+    pub queue: QueueId,
+    pub account: AccountId,
+    /// Running and held.
+    pub charged: Room,
+    /// Absent until it first holds room, which most jobs never do.
+    pub held: Option<Box<Held>>,
+    pub asks: Vec<AskId>,
+    pub masters: Vec<TenantId>,
+    pub placeholders: Vec<TenantId>,
+    /// Running containers that are not masters.
+    pub workers: u32,
+    pub priority: i32,
+    pub submitted: Time,
+    pub started: Option<Time>,
+    pub time_limit: Option<Span>,
+    pub predicted: Span,
+    /// How long earlier runs of the same user and name took.
+    pub usual: Option<Span>,
+    /// The life of its latest container to end.
+    pub last_life: Option<Span>,
+    pub placeholders_expire: Time,
+    pub history: HistoryKey,
+    pub groups: Box<[String]>,
+    pub blacklist: BTreeSet<NodeId>,
+    pub stage: Stage,
+    pub lost_hold: Option<LostHold>,
+    pub is_native: bool,
+    pub is_gang: bool,
+    pub is_preemptible: bool,
+    pub is_spread: bool,
+    pub is_restored: bool,
+    /// An unmanaged master with nothing to gather, yet to be told to go ahead.
+    pub awaits_admit: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// Behind a limit on running jobs.
+    Backlogged,
+    Admitted,
+    /// Kept only until its last container ends.
+    Ended,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LostHold {
+    NodeGone,
+    Outranked(JobId),
+    QueuesChanged,
+    /// A master in its way could not finish without the room.
+    MasterStarved(JobId),
+}
+
+impl Job {
+    /// Its containers start, end and are timed each on its own.
+    pub fn is_array(&self) -> bool {
+        self.is_native && !self.is_gang
+    }
+
+    pub fn containers(&self) -> u32 {
+        self.workers + self.masters.len() as u32
+    }
+
+    pub fn running(&self) -> Room {
+        self.charged - self.held.as_ref().map_or(Room::ZERO, |held| held.all)
+    }
+
+    pub fn backlog_entry(&self, slot: JobSlot) -> BacklogEntry {
+        (Reverse(self.priority), self.submitted, self.id, slot)
+    }
+}
+
+pub type BacklogEntry = (Reverse<i32>, Time, JobId, JobSlot);
+
+/// Room in holds and placeholders, and the meter of how long it has stood empty.
+#[derive(Debug, Clone, Default)]
+pub struct Held {
+    pub all: Room,
+    pub idle: Room,
+    idle_mb_ms: u128,
+    metered_to: Time,
+}
+
+impl Held {
+    pub fn add(&mut self, now: Time, held: Room, idle: Room) {
+        self.idle_mb_ms = self.idle_mb_ms_at(now);
+        self.metered_to = now;
+        self.all += held;
+        self.idle += idle;
+    }
+
+    pub fn recall(&mut self, idle_mb_s: u64) {
+        self.idle_mb_ms += u128::from(idle_mb_s) * 1000;
+    }
+
+    fn idle_mb_ms_at(&self, now: Time) -> u128 {
+        self.idle_mb_ms + self.idle.0[MEMORY] as u128 * u128::from((now - self.metered_to).0)
+    }
+
+    pub fn idle_mb_s(&self, now: Time) -> u64 {
+        (self.idle_mb_ms_at(now) / 1000).try_into().unwrap_or(u64::MAX)
+    }
+}
+
+/// A request that still wants something. Its counts are of its shape, so a gang counts once.
+pub struct Ask {
+    pub job: JobSlot,
+    pub request: RequestId,
+    pub shape: ShapeId,
+    pub wanted: u32,
+    /// How many of `wanted` have holds.
+    pub covered: u32,
+    pub since: Time,
+    /// Present while it is in line.
+    pub in_lane: Option<(LaneId, Rank)>,
+    pub locality: Option<Box<Locality>>,
+    pub holding: Option<Box<Holding>>,
+}
+
+impl Ask {
+    pub fn held_nodes(&self) -> &[NodeId] {
+        self.holding.as_ref().map_or(&[], |holding| &holding.nodes)
+    }
+
+    pub fn is_funded(&self) -> bool {
+        self.holding.as_ref().is_none_or(|holding| holding.is_funded)
+    }
+}
+
+pub struct Holding {
+    pub nodes: Vec<NodeId>,
+    pub seniority: u64,
+    pub since: Time,
+    /// It moves on a mere guess no sooner than this.
+    pub stays_until: Time,
+    /// False while its queue has yet to release the quota that it has claimed.
+    pub is_funded: bool,
+}
+
+pub struct Locality {
+    pub hosts: Vec<(String, u32)>,
+    pub racks: Vec<(String, u32)>,
+    pub is_strict: bool,
+    pub since: Time,
+}
+
+/// A place in line; the least goes first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub is_over_share: bool,
+    pub priority: Reverse<i32>,
+    /// What the queue's order goes by.
+    pub key: u64,
+    pub job: u32,
+    pub request: u32,
+    pub ask: AskId,
+}
+
+/// A container or a placeholder.
+pub struct Tenant {
+    pub job: JobSlot,
+    pub node: NodeId,
+    pub size: SizeId,
+    /// In the node's list.
+    pub position: u32,
+    pub generation: u32,
+    pub state: Tenancy,
+    pub started: Time,
+    pub deadline: Time,
+    /// By the job's history; in the past if there is none.
+    pub usual_end: Time,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tenancy {
+    Placeholder,
+    Running,
+    /// Inside the node's hold, until the holder is ready.
+    OnLoan,
+    /// To be stopped at `at` for the hold on node `hold`.
+    Warned {
+        hold: NodeId,
+        at: Time,
+    },
+    Stopping,
+}
+
+impl Tenant {
+    /// Something that has run for a time is expected to run as long again.
+    pub fn expected_end(&self, now: Time) -> (Time, Basis) {
+        match self.state {
+            Tenancy::Stopping | Tenancy::OnLoan => (now, Basis::TimeLimits),
+            Tenancy::Warned { at, .. } => (at.min(self.deadline).max(now), Basis::TimeLimits),
+            _ if self.deadline != NEVER => (self.deadline.max(now), Basis::TimeLimits),
+            _ if self.usual_end > now => (self.usual_end, Basis::History),
+            _ => (now + (now - self.started).max(Span::seconds(1)), Basis::Age),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The scheduler's records and indexes. They keep themselves consistent and decide nothing.
+
+pub mod bits;
+pub mod grid;
+pub mod history;
+pub mod jobs;
+pub mod nodes;
+pub mod packing;
+pub mod queues;
+pub mod room;
+pub mod shapes;
+pub mod table;

@@ -1,0 +1,153 @@
+//! Dense tables with typed ids.
+
+use std::hash::Hash;
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+pub trait Id: Copy {
+    fn at(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl Id for $name {
+            fn at(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+ids!(AccountId, AskId, JobSlot, LaneId, PoolId, QueueId, ShapeId, SizeId, TenantId);
+
+/// Ids are used again once their rows are removed.
+pub struct Table<I, T>(Slab<T>, PhantomData<I>);
+
+impl<I, T> Default for Table<I, T> {
+    fn default() -> Self {
+        Self(Slab::new(), PhantomData)
+    }
+}
+
+impl<I: Id, T> Table<I, T> {
+    pub fn insert(&mut self, row: T) -> I {
+        I::at(self.0.insert(row))
+    }
+
+    pub fn remove(&mut self, id: I) -> T {
+        self.0.remove(id.index())
+    }
+
+    pub fn get(&self, id: I) -> Option<&T> {
+        self.0.get(id.index())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {
+        self.0.iter().map(|(index, row)| (I::at(index), row))
+    }
+
+    /// A copy, so that the caller may change the table as it goes.
+    pub fn ids(&self) -> Vec<I> {
+        self.iter().map(|(id, _)| id).collect()
+    }
+}
+
+impl<I: Id, T> Index<I> for Table<I, T> {
+    type Output = T;
+    fn index(&self, id: I) -> &T {
+        &self.0[id.index()]
+    }
+}
+
+impl<I: Id, T> IndexMut<I> for Table<I, T> {
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.0[id.index()]
+    }
+}
+
+/// One row per distinct key, for as long as anything uses it.
+pub struct Interner<I, K, T> {
+    rows: Table<I, (T, u32, K)>,
+    by_key: FxHashMap<K, I>,
+}
+
+impl<I, K, T> Default for Interner<I, K, T> {
+    fn default() -> Self {
+        Self { rows: Table::default(), by_key: FxHashMap::default() }
+    }
+}
+
+impl<I: Id, K: Clone + Eq + Hash, T> Interner<I, K, T> {
+    /// Counts one more use of the key's row, which `make` supplies if it is new.
+    pub fn acquire(&mut self, key: K, make: impl FnOnce(&K) -> T) -> I {
+        let row = |key: &K| self.rows.insert((make(key), 0, key.clone()));
+        let id = *self.by_key.entry(key).or_insert_with_key(row);
+        self.retain(id);
+        id
+    }
+
+    pub fn retain(&mut self, id: I) {
+        self.rows[id].1 += 1;
+    }
+
+    /// Returns the row if that was its last use.
+    pub fn release(&mut self, id: I) -> Option<T> {
+        self.rows[id].1 -= 1;
+        (self.rows[id].1 == 0).then(|| {
+            let (row, _, key) = self.rows.remove(id);
+            self.by_key.remove(&key);
+            row
+        })
+    }
+
+    pub fn key(&self, id: I) -> &K {
+        &self.rows[id].2
+    }
+
+    pub fn uses(&self, id: I) -> u32 {
+        self.rows[id].1
+    }
+
+    pub fn ids(&self) -> Vec<I> {
+        self.rows.ids()
+    }
+}
+
+impl<I: Id, K, T> Index<I> for Interner<I, K, T> {
+    type Output = T;
+    fn index(&self, id: I) -> &T {
+        &self.rows[id].0
+    }
+}
+
+impl<I: Id, K, T> IndexMut<I> for Interner<I, K, T> {
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.rows[id].0
+    }
+}
+
+/// The element at `index`, growing the list with defaults to have one.
+pub fn grown<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+    if list.len() <= index {
+        list.resize_with(index + 1, T::default);
+    }
+    &mut list[index]
+}
