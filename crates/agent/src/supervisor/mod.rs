@@ -39,6 +39,8 @@ use crate::machine;
 use crate::outbox::Outbox;
 use crate::tree::Tree;
 
+/// Containers inherit it, and some programs close every possible descriptor as they start.
+const MOST_OPEN_FILES: u64 = 1 << 20;
 const FIRST_AGENT_PATIENCE: Duration = Duration::from_secs(10);
 /// How long containers get to end when the node shuts down.
 pub const SHUTDOWN_GRACE: Span = Span(500);
@@ -48,8 +50,9 @@ pub fn supervise(dir: &Path) -> anyhow::Result<()> {
     // Fails only for a group leader, which is how a shell would start it by hand.
     let _ = setsid();
     set_child_subreaper(Some(getpid()))?;
-    let most_files = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let current = Some(maximum.unwrap_or(u64::MAX).min(MOST_OPEN_FILES));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
     let folder = Folder::open(dir)?;
     std::env::set_current_dir("/")?;
     // Waits for a supervisor that is on its way out.

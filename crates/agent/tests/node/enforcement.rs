@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use creel_api::link::{FromAgent, ToAgent};
 use creel_types::node::{Exit, MemoryKind};
-use creel_types::{Finding, Mebibytes};
+use creel_types::{Finding, Mebibytes, Span};
 
 use crate::harness::{Node, is_alive};
 
@@ -36,6 +37,18 @@ pub async fn shared_and_untouched_memory_is_not_held_against_a_container(node: &
     let report = node.exit(container).await;
     assert_eq!(report.exit, Exit::Code(0));
     assert!((38..=128).contains(&report.usage.peak_memory.0), "{:?}", report.usage);
+}
+
+pub async fn a_full_disk_stops_new_work_until_it_clears(node: &mut Node) {
+    let health = |message: &FromAgent| match message {
+        FromAgent::Health(problem) => Some(problem.clone()),
+        _ => None,
+    };
+    let container = node.bash("cat /dev/zero >filler; sleep 600").await;
+    assert!(node.expect(health).await.unwrap().starts_with("short of disk"));
+    node.send(ToAgent::Stop { container, grace: Span::ZERO }).await;
+    assert_eq!(node.exit(container).await.exit, Exit::Signal(9));
+    assert_eq!(node.expect(health).await, None);
 }
 
 pub async fn gpus_are_assigned_by_index(node: &mut Node) {

@@ -30,11 +30,20 @@ pub enum Mode {
     Plain,
     Sampling,
     Submitter,
+    /// The node's folder is a disk of 16 MB, which only the node sees.
+    SmallDisk,
 }
 
 impl Mode {
     pub fn is_possible(self) -> bool {
-        self != Self::Submitter || rustix::process::geteuid().is_root()
+        match self {
+            Self::Plain | Self::Sampling => true,
+            Self::Submitter => rustix::process::geteuid().is_root(),
+            Self::SmallDisk => Command::new("unshare")
+                .args(["-m", "true"])
+                .output()
+                .is_ok_and(|ran| ran.status.success()),
+        }
     }
 }
 
@@ -56,7 +65,12 @@ impl Node {
         let dir = tempfile::tempdir().unwrap();
         fs::set_permissions(&dir, Permissions::from_mode(0o755)).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        let mut command = Command::new("env");
+        if mode == Mode::SmallDisk {
+            let mount = r#"mount -t tmpfs -o size=16m small "$0" && exec "$@""#;
+            command.args(["unshare", "-m", "sh", "-c", mount]).arg(dir.path());
+        }
+        command.arg(std::env::current_exe().unwrap());
         command.arg("--agent").arg(dir.path().join("node"));
         command.args([format!("http://{}", listener.local_addr().unwrap()), format!("{mode:?}")]);
         command.env("AGENTS_SECRET", "hidden").env_remove("CUDA_VISIBLE_DEVICES");

@@ -55,6 +55,8 @@ fn main() -> anyhow::Result<()> {
         yarn::logs_that_a_container_writes_itself_are_capped_and_links_are_not_followed,
     ];
     let as_users = trials![[Mode::Submitter]; yarn::a_job_has_its_submitters_rights_and_no_more];
+    let on_small_disk =
+        trials![[Mode::SmallDisk]; enforcement::a_full_disk_stops_new_work_until_it_clears];
     // `make test-watchdog` runs these.
     let slow = trials![[Mode::Plain, Mode::Sampling];
         watchdog::thrash_is_reported_and_then_ended_under_each_collector,
@@ -62,7 +64,12 @@ fn main() -> anyhow::Result<()> {
         watchdog::sleep_and_fruitful_collecting_raise_nothing,
     ];
     let slow = slow.map(|trial| trial.with_ignored_flag(true));
-    let trials = with_and_without_cgroups.chain(once).chain(as_users).chain(slow).collect();
+    let trials = with_and_without_cgroups
+        .chain(once)
+        .chain(as_users)
+        .chain(on_small_disk)
+        .chain(slow)
+        .collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
 
