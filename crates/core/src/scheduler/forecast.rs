@@ -4,16 +4,36 @@ use creel_types::Time;
 
 use super::Scheduler;
 use crate::state::jobs::Tenancy;
-use crate::state::packing::{Packing, Seat};
+use crate::state::packing::{Offer, Packing, Seat};
 use crate::state::room::Room;
 use crate::state::table::{AskId, JobSlot, TenantId};
 use crate::{Basis, Estimate, NodeId};
 
 /// A node's free room from some moment on, if nothing more is put there.
 #[derive(Clone, Copy)]
-pub(super) struct Step {
-    pub when: Estimate,
-    pub room: Room,
+struct Step {
+    when: Estimate,
+    room: Room,
+    /// The part of it that rests on time limits alone.
+    firm: Room,
+}
+
+impl Step {
+    fn after(&mut self, at: Time, basis: Basis, cost: Room) -> Step {
+        self.when = self.when.and(Estimate { at, basis });
+        self.room += cost;
+        if basis == Basis::TimeLimits {
+            self.firm += cost;
+        }
+        *self
+    }
+
+    /// A guess about containers that need not end does not weaken an estimate.
+    fn estimate(&self, is_enough: impl Fn(&Room) -> bool) -> Estimate {
+        let basis =
+            if is_enough(&self.firm.clipped()) { Basis::TimeLimits } else { self.when.basis };
+        Estimate { basis, ..self.when }
+    }
 }
 
 /// The outlook for one hold.
@@ -45,38 +65,36 @@ impl Scheduler {
         departures
     }
 
-    pub(super) fn steps(&self, node: NodeId, waiter: JobSlot) -> impl Iterator<Item = Step> {
-        let when = Estimate { at: self.now, basis: Basis::TimeLimits };
-        let first = Step { when, room: self.nodes[node].free };
-        let later =
-            self.departures(node, waiter).into_iter().scan(first, |step, (at, basis, id)| {
-                step.when = Estimate { at, basis: basis.max(step.when.basis) };
-                step.room += self.cost_of(id);
-                Some(*step)
-            });
-        [first].into_iter().chain(later)
+    fn present_step(&self, node: NodeId) -> Step {
+        let (when, room) =
+            (Estimate { at: self.now, basis: Basis::TimeLimits }, self.nodes[node].free);
+        Step { when, room, firm: room }
+    }
+
+    fn steps(&self, node: NodeId, waiter: JobSlot) -> impl Iterator<Item = Step> {
+        let mut step = self.present_step(node);
+        let later = self.departures(node, waiter).into_iter();
+        [step]
+            .into_iter()
+            .chain(later.map(move |(at, basis, id)| step.after(at, basis, self.cost_of(id))))
     }
 
     /// `None` if the node can never have room for its hold.
     pub(super) fn plan(&self, node: NodeId) -> Option<Plan> {
         let hold = self.nodes[node].hold.as_ref()?;
-        let mut start = Estimate { at: self.now, basis: Basis::TimeLimits };
-        let (mut room, mut in_the_way) = (self.nodes[node].free, Vec::new());
+        let is_enough = |room: &Room| hold.need.fits_in(&room.clipped());
+        let (mut step, mut in_the_way) = (self.present_step(node), Vec::new());
         for (at, basis, id) in self.departures(node, self.asks[hold.ask].job) {
-            if !hold.need.fits_in(&room.clipped()) {
-                start = Estimate { at, basis: basis.max(start.basis) };
+            if !is_enough(&step.room) {
                 in_the_way.push(id);
-            } else if at > start.at || basis != Basis::TimeLimits {
+            } else if at > step.when.at {
                 break;
             }
-            room += self.cost_of(id);
+            step.after(at, basis, self.cost_of(id));
         }
-        let spare = if start.basis == Basis::TimeLimits {
-            (room - hold.need).clipped()
-        } else {
-            Room::ZERO
-        };
-        hold.need.fits_in(&room.clipped()).then_some(Plan { start, spare, in_the_way })
+        let spare =
+            if is_enough(&step.firm) { (step.firm - hold.need).clipped() } else { Room::ZERO };
+        is_enough(&step.room).then_some(Plan { start: step.estimate(is_enough), spare, in_the_way })
     }
 
     /// When the ask's next start from its holds is expected.
@@ -98,13 +116,21 @@ impl Scheduler {
         let party = self.shape_of(id).party;
         let mut offers = Vec::new();
         for &node in nodes {
-            let mut best = (0, false);
-            for Step { when, room } in self.steps(node, self.asks[id].job) {
-                let offer = self.offer(id, node, room.clipped());
-                let takes = (party.members_in(&offer), party.displaced_in(&offer).is_some());
-                if takes > best || takes.1 {
-                    offers.push((when, node, offer));
-                    best = takes;
+            let mut most = 0;
+            for step in self.steps(node, self.asks[id].job) {
+                let offer = self.offer(id, node, step.room.clipped());
+                let takes = |&room: &Room| {
+                    let offer = Offer { room, ..offer };
+                    (party.members_in(&offer), party.displaced_in(&offer))
+                };
+                let (members, master) = takes(&offer.room);
+                if members > most || master.is_some() {
+                    offers.push((
+                        step.estimate(|firm| takes(firm) == (members, master)),
+                        node,
+                        offer,
+                    ));
+                    most = members;
                 }
                 if party.total().fits_in(&offer.room) {
                     break;

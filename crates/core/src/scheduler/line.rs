@@ -6,7 +6,7 @@ use crate::state::jobs::Rank;
 use crate::state::packing::Seat;
 use crate::state::queues::{Line, ROOT};
 use crate::state::room::Room;
-use crate::state::shapes::Prospects;
+use crate::state::shapes::{Prospects, Shape};
 use crate::state::table::{AskId, Id, JobSlot, QueueId, ShapeId, grown};
 use crate::{Blocked, Decision, NodeId, RequestId, Role};
 
@@ -70,9 +70,7 @@ impl Scheduler {
     pub(super) fn limit_on(&self, id: AskId) -> Option<Limit> {
         let (job, shape) = (self.job_of(id), self.shape_of(id));
         let (leaf, account) = (&self.queues[job.queue], &self.accounts[job.account]);
-        let (party, total) = (&shape.party, shape.party.total());
-        let is_master = self.sizes[shape.key.size].role == Role::Master;
-        let master = if is_master { Some(party.each) } else { party.master };
+        let (master, total) = (self.master_cost(id), shape.party.total());
         if let Some(master) = master {
             if let Some(starved) = self.rescuing {
                 return Some(Limit::Rescue(starved));
@@ -89,6 +87,11 @@ impl Scheduler {
             return Some(Limit::User);
         }
         self.full_queue(job.queue, &total).map(Limit::Queue)
+    }
+
+    pub(super) fn master_cost(&self, id: AskId) -> Option<Room> {
+        let Shape { key, party, .. } = self.shape_of(id);
+        if self.sizes[key.size].role == Role::Master { Some(party.each) } else { party.master }
     }
 
     /// The lowest queue whose maximum leaves no room for `cost`.

@@ -91,6 +91,12 @@ impl Scheduler {
         };
         self.withdraw_all(victim);
         self.rescuing = Some(beneficiary);
+        // A master that is waiting would only take the victim's place.
+        for node in self.held_nodes.clone() {
+            if self.nodes[node].holder().is_some_and(|holder| self.master_cost(holder).is_some()) {
+                self.void_hold(node, Some(LostHold::MasterStarved(self.jobs[beneficiary].id)));
+            }
+        }
         // The next requeue waits until this one has had time to work.
         self.starved.values_mut().for_each(|since| *since = self.now);
         let (job, beneficiary) = (self.jobs[victim].id, self.jobs[beneficiary].id);
