@@ -18,7 +18,7 @@ use prost::Message;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
-use crate::machine;
+use crate::{machine, shuffle};
 
 /// A master can hear of a grant before the node does.
 const RESERVATION_PATIENCE: Duration = Duration::from_secs(5);
@@ -46,6 +46,7 @@ pub enum Standing {
 
 pub struct ContainerService {
     pub node: NodeId,
+    pub http_port: u16,
     pub welcome: watch::Receiver<Welcome>,
     pub requests: mpsc::UnboundedSender<Request>,
 }
@@ -93,6 +94,7 @@ impl ContainerService {
         let key = self.welcome.borrow().container_token_key.clone();
         let key = MasterKey::new(key.id, &key.bytes);
         let mut response = StartContainersResponse::default();
+        response.services.push(shuffle::advertisement(self.http_port));
         for StartContainerRequest { context, token } in all.requests {
             let token: ContainerTokenIdentifier = key.verify(&token.unwrap_or_default())?;
             let id = token.container.unwrap_or_default();
@@ -119,6 +121,7 @@ impl ContainerService {
         if token.expires_ms.is_some_and(|expiry| expiry < machine::now().0 as i64) {
             return refused("was not started before its grant expired");
         }
+        shuffle::refuse_other_services(&context)?;
         let deadline = Instant::now() + RESERVATION_PATIENCE;
         loop {
             match self.ask(container, Wish::Start(Box::new(context.clone()))).await? {

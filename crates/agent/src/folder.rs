@@ -61,6 +61,11 @@ impl Folder {
         self.root.join(format!("jobs/{job}"))
     }
 
+    /// Shared by the job's containers, and kept until the job ends.
+    pub fn scratch(&self, job: JobId) -> PathBuf {
+        self.job(job).join("scratch")
+    }
+
     pub fn container(&self, container: ContainerId) -> PathBuf {
         self.job(container.job).join(container.to_string())
     }

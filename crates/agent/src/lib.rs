@@ -17,6 +17,7 @@ mod node;
 mod outbox;
 mod postmortem;
 mod redirect;
+mod shuffle;
 mod supervisor;
 mod tree;
 mod watch;

@@ -1,17 +1,15 @@
-//! The node's HTTP port, which sends the log links that YARN jobs print on to the manager.
+//! Sends the log links that YARN jobs print on to the manager.
 
 use axum::Router;
 use axum::http::Uri;
 use axum::response::Redirect;
 use axum::routing::get;
 use creel_api::Client;
-use tokio::net::TcpListener;
 
-pub async fn serve(listener: TcpListener, manager: Client) {
+pub fn routes(manager: Client) -> Router {
     let redirect = async move |uri: Uri| {
         let path = uri.path_and_query().map_or("/", |path| path.as_str());
         Redirect::temporary(&format!("{}{path}", manager.url()))
     };
-    let routes = Router::new().route("/node/containerlogs/{*rest}", get(redirect));
-    let _ = axum::serve(listener, routes).await;
+    Router::new().route("/node/containerlogs/{*rest}", get(redirect))
 }

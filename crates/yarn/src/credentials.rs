@@ -92,7 +92,7 @@ fn read_count(body: &mut &[u8]) -> Option<usize> {
     }
 }
 
-fn read_field(body: &mut &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn read_field(body: &mut &[u8]) -> Option<Vec<u8>> {
     let length = read_count(body)?;
     body.split_off(..length).map(<[u8]>::to_vec)
 }
@@ -101,7 +101,7 @@ fn read_text(body: &mut &[u8]) -> Option<String> {
     String::from_utf8(read_field(body)?).ok()
 }
 
-fn write_count(out: &mut Vec<u8>, count: usize) {
+pub(crate) fn write_count(out: &mut Vec<u8>, count: usize) {
     let digits = &count.to_be_bytes()[(count | 1).leading_zeros() as usize / 8..];
     if count > 127 {
         out.push((-112 - digits.len() as i8) as u8);
@@ -109,7 +109,7 @@ fn write_count(out: &mut Vec<u8>, count: usize) {
     out.extend(digits);
 }
 
-fn write_fields(out: &mut Vec<u8>, fields: &[&[u8]]) {
+pub(crate) fn write_fields(out: &mut Vec<u8>, fields: &[&[u8]]) {
     for field in fields {
         write_count(out, field.len());
         out.extend(*field);

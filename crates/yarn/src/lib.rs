@@ -7,6 +7,7 @@ mod ids;
 pub mod ipc;
 pub mod messages;
 mod resource;
+pub mod shuffle;
 pub mod tokens;
 
 pub use exception::Exception;

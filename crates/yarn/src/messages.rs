@@ -26,3 +26,9 @@ impl fmt::Debug for ContainerLaunchContext {
         f.write_str("ContainerLaunchContext(..)")
     }
 }
+
+impl fmt::Debug for MasterKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MasterKey({})", self.id())
+    }
+}

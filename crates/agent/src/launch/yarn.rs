@@ -16,8 +16,8 @@ use creel_yarn::tokens::Identifier;
 use super::{Failure, Launcher, environment, heap, make_for, script};
 use crate::account::acting_as;
 use crate::folder::replace;
-use crate::logs;
 use crate::supervisor::protocol::{Role, Spawn, Terms};
+use crate::{logs, shuffle};
 
 const SCRIPT: &str = ".creel-launch.sh";
 const TOKENS: &str = ".creel-tokens";
@@ -26,7 +26,6 @@ struct Places {
     own: PathBuf,
     logs: PathBuf,
     cache: PathBuf,
-    /// Shared by the job's containers, and kept until the job ends.
     scratch: PathBuf,
 }
 
@@ -42,12 +41,13 @@ impl Launcher {
             own: self.make_own_folder(&terms)?,
             logs: self.folder.logs(terms.id()),
             cache: job.join("cache"),
-            scratch: job.join("scratch"),
+            scratch: self.folder.scratch(terms.id().job),
         };
         logs::make_folder(&places.logs)?;
         for folder in [&places.logs, &places.cache, &places.scratch] {
             make_for(&terms, folder)?;
         }
+        shuffle::enrol(&self.folder, &terms, &context)?;
         let account = terms.account.clone();
         acting_as(account.as_ref(), move || self.lay_out(terms, context, cluster, places)).await?
     }

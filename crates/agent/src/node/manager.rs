@@ -175,7 +175,12 @@ impl Node {
                 host: Some(self.info.host.clone()),
                 port: Some(self.info.rpc_port.into()),
             };
-            let service = Arc::new(ContainerService { node, welcome: current_keys, requests });
+            let service = Arc::new(ContainerService {
+                http_port: self.info.http_port,
+                node,
+                welcome: current_keys,
+                requests,
+            });
             self.tasks.spawn(ipc::serve(listener, service).map(|_| Done::Nothing));
         }
         Ok(())

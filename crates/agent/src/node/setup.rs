@@ -18,7 +18,7 @@ use crate::gpus::Gpus;
 use crate::launch::Launcher;
 use crate::supervisor::link;
 use crate::watch::SURVEY_INTERVAL;
-use crate::{Config, RunAs, machine, redirect};
+use crate::{Config, RunAs, machine, redirect, shuffle};
 
 impl Node {
     pub async fn set_up(config: Config, client: Client) -> anyhow::Result<Self> {
@@ -41,7 +41,8 @@ impl Node {
             cpu: config.cores.unwrap_or_else(machine::cores),
             extras: config.extras.clone(),
         };
-        let capabilities = [capability::NATIVE, capability::GROWTH, capability::WATCHDOG];
+        let capabilities =
+            [capability::NATIVE, capability::GROWTH, capability::WATCHDOG, capability::SHUFFLE];
         let info = NodeInfo {
             name: config.name.clone(),
             host: config.host.clone(),
@@ -55,9 +56,10 @@ impl Node {
         };
 
         let mut tasks = JoinSet::new();
-        let redirects = redirect::serve(http, client.clone());
+        let routes = redirect::routes(client.clone())
+            .merge(shuffle::routes(folder.clone(), record.http_port));
         tasks.spawn(async {
-            redirects.await;
+            let _ = axum::serve(http, routes).await;
             Done::Nothing
         });
         let (request_sender, requests) = mpsc::unbounded_channel();
