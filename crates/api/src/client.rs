@@ -18,6 +18,8 @@ use crate::link::{self, FromAgent, ToAgent};
 use crate::*;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
+/// A manager that is cut off sends no reset, so silence has to end the connection.
+const UNACKNOWLEDGED_PATIENCE: Duration = Duration::from_secs(4);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -56,6 +58,9 @@ impl Client {
         };
         let managers = urls.split(',').map(parse).collect::<Result<_, _>>()?;
         let builder = reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_PATIENCE);
+        let builder = builder
+            .tcp_user_timeout(UNACKNOWLEDGED_PATIENCE)
+            .tcp_keepalive(UNACKNOWLEDGED_PATIENCE);
         let http = builder.build().map_err(|error| unreachable(urls, &error))?;
         Ok(Self { http, managers, leader: Arc::default(), token })
     }
@@ -63,6 +68,12 @@ impl Client {
     /// The manager that answered last, without a trailing slash.
     pub fn url(&self) -> &str {
         self.managers[self.leader.load(Ordering::Relaxed)].as_str().trim_end_matches('/')
+    }
+
+    /// Each manager's host and port.
+    pub fn managers(&self) -> Vec<(String, u16)> {
+        let address = |url: &Url| Some((url.host_str()?.to_string(), url.port_or_known_default()?));
+        self.managers.iter().filter_map(address).collect()
     }
 
     pub async fn cluster(&self) -> Result<Cluster, Error> {
@@ -112,11 +123,11 @@ impl Client {
         self.json(Method::PATCH, &["jobs", id], |request| request.json(change)).await
     }
 
-    pub async fn logs(
-        &self,
+    pub async fn logs<'a>(
+        &'a self,
         id: &str,
         filter: &LogFilter,
-    ) -> Result<impl Stream<Item = Result<LogEvent, Error>> + Unpin, Error> {
+    ) -> Result<impl Stream<Item = Result<LogEvent, Error>> + Unpin + use<'a>, Error> {
         let response =
             self.send(Method::GET, &["jobs", id, "logs"], |request| request.query(filter)).await?;
         let body = StreamReader::new(response.bytes_stream().map_err(io::Error::other));

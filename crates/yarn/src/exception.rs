@@ -27,6 +27,8 @@ classes! {
     /// A clean refusal.
     refused => "yarn.exceptions.YarnException",
     access_denied => "security.AccessControlException",
+    /// The client tries again, as it does when it cannot connect.
+    retriable => "ipc.RetriableException",
     invalid_token => "security.token.SecretManager$InvalidToken",
     malformed => "ipc.RpcServerException",
     no_such_method => "ipc.RpcNoSuchMethodException",

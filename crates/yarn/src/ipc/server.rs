@@ -1,5 +1,6 @@
 //! Accepts connections and carries their calls to a [`Service`].
 
+use std::borrow::Borrow;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,10 +27,10 @@ const MOST_CONNECTIONS: usize = 32_768;
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 
 /// Runs until dropped, which also closes its connections.
-pub async fn serve<S: Service>(listener: TcpListener, service: Arc<S>) {
+pub async fn serve<S: Service>(listener: impl Borrow<TcpListener>, service: Arc<S>) {
     let mut connections = JoinSet::new();
     loop {
-        let accepted = listener.accept().await.and_then(|(mut socket, remote)| {
+        let accepted = listener.borrow().accept().await.and_then(|(mut socket, remote)| {
             let peer = Peer { local: socket.local_addr()?, remote };
             socket.set_nodelay(true)?;
             while connections.try_join_next().is_some() {}

@@ -1,0 +1,220 @@
+//! Who a caller is, and the keys and tokens that say so.
+
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::sync::{PoisonError, RwLock};
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use creel_api::link::Key;
+use creel_api::{NewToken, TokenRole};
+use creel_control::Refused;
+use creel_types::Time;
+use creel_yarn::ipc::Peer;
+use creel_yarn::messages::{Token, YarnDelegationTokenIdentifier};
+use creel_yarn::tokens::MasterKey;
+use nix::unistd::{Group, Uid, User, getgrouplist};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use crate::socket_owner::owner_of;
+
+/// Lets secret scanners, and people, tell what a token is.
+const SECRET_PREFIX: &str = "creel_";
+
+/// Made once for a cluster.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Secrets {
+    pub cluster_timestamp: u64,
+    pub user_key: Key,
+    pub master_key: Key,
+    pub node_key: Key,
+    pub container_key: Key,
+}
+
+impl Secrets {
+    pub fn generate(now: Time) -> Self {
+        let key = |id| Key { id, bytes: rand::random::<[u8; 32]>().into() };
+        Self {
+            cluster_timestamp: now.0,
+            user_key: key(1),
+            master_key: key(2),
+            node_key: key(3),
+            container_key: key(4),
+        }
+    }
+}
+
+/// What is kept of a token. Its secret can be worked out only with the cluster's key.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TokenRecord {
+    pub id: u32,
+    pub user: String,
+    pub role: TokenRole,
+    pub created: Time,
+    pub revoked: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub user: String,
+    pub role: TokenRole,
+    /// `None` for the cluster's owner on loopback.
+    pub token: Option<u32>,
+}
+
+pub struct Access {
+    pub master_key: MasterKey,
+    pub node_key: MasterKey,
+    pub container_key: MasterKey,
+    user_key: MasterKey,
+    owner: String,
+    tokens: RwLock<BTreeMap<u32, TokenRecord>>,
+}
+
+fn unauthenticated(message: impl Into<String>) -> Refused {
+    Refused::new("unauthenticated", message)
+}
+
+impl Access {
+    pub fn new(secrets: &Secrets, tokens: Vec<TokenRecord>) -> Self {
+        let signer = |key: &Key| MasterKey::new(key.id, &key.bytes);
+        let uid = Uid::effective();
+        Self {
+            master_key: signer(&secrets.master_key),
+            node_key: signer(&secrets.node_key),
+            container_key: signer(&secrets.container_key),
+            user_key: signer(&secrets.user_key),
+            owner: User::from_uid(uid)
+                .ok()
+                .flatten()
+                .map_or_else(|| uid.to_string(), |user| user.name),
+            tokens: RwLock::new(tokens.into_iter().map(|token| (token.id, token)).collect()),
+        }
+    }
+
+    pub fn tokenless(&self, peer: Peer) -> Result<Caller, Refused> {
+        match owner_of(peer) {
+            Ok(Some(uid)) if uid == Uid::effective() => {
+                Ok(Caller { user: self.owner.clone(), role: TokenRole::Admin, token: None })
+            }
+            Ok(_) => Err(unauthenticated(format!(
+                "only {} on the manager's own machine needs no token; ask for one from `creel token create`, \
+                 then run `creel login` and `creel env`",
+                self.owner
+            ))),
+            Err(error) => Err(unauthenticated(format!(
+                "the kernel cannot say who is calling ({error}); use a token"
+            ))),
+        }
+    }
+
+    pub fn bearer(&self, secret: &str) -> Result<Caller, Refused> {
+        let identifier = decode_secret(secret).and_then(|token| self.user_key.verify(&token).ok());
+        self.holder(identifier)
+    }
+
+    /// For SASL: whom an identifier names, and the password that would prove it.
+    pub fn claimed(&self, identifier: &[u8]) -> Result<(Caller, Vec<u8>), Refused> {
+        Ok((self.holder(self.user_key.read(identifier).ok())?, self.user_key.password(identifier)))
+    }
+
+    fn holder(&self, identifier: Option<YarnDelegationTokenIdentifier>) -> Result<Caller, Refused> {
+        let id = identifier.ok_or_else(|| {
+            unauthenticated("the token was not issued by this cluster; ask for a new one")
+        })?;
+        self.valid(id.sequence_number() as u32)
+    }
+
+    /// A connection may outlast its token, so each call asks again.
+    pub fn recheck(&self, caller: &Caller) -> Result<(), Refused> {
+        caller.token.map_or(Ok(()), |id| self.valid(id).map(drop))
+    }
+
+    fn valid(&self, id: u32) -> Result<Caller, Refused> {
+        let tokens = self.tokens.read().unwrap_or_else(PoisonError::into_inner);
+        let token = tokens.get(&id).filter(|token| !token.revoked);
+        let caller = token.map(|token| Caller {
+            user: token.user.clone(),
+            role: token.role,
+            token: Some(id),
+        });
+        caller.ok_or_else(|| unauthenticated(format!("token {id} is revoked; ask for a new one")))
+    }
+
+    /// The caller stores the record before handing out the secret.
+    pub fn create(
+        &self,
+        NewToken { user, role }: NewToken,
+        now: Time,
+    ) -> Result<(TokenRecord, String), Refused> {
+        let plain =
+            |character: char| character.is_ascii_alphanumeric() || "._-@".contains(character);
+        if !(1..=64).contains(&user.len())
+            || !user.chars().all(plain)
+            || user.starts_with(['.', '-'])
+        {
+            return Err(Refused::new(
+                "bad-user",
+                "a user name is 1 to 64 letters, digits and . _ - @, and starts with neither . nor -",
+            ));
+        }
+        let mut tokens = self.tokens.write().unwrap_or_else(PoisonError::into_inner);
+        let id = tokens.last_key_value().map_or(1, |(last, _)| last + 1);
+        let identifier = YarnDelegationTokenIdentifier {
+            owner: Some(user.clone()),
+            // Text in field 2, where a master's identifier has a number, keeps the two apart.
+            renewer: Some("creel".into()),
+            issued_ms: Some(now.0 as i64),
+            expires_ms: Some(i64::MAX),
+            sequence_number: Some(id as i32),
+            key_id: Some(self.user_key.id()),
+        };
+        let token = Token { kind: String::new(), ..self.user_key.issue(&identifier, "") };
+        let record = TokenRecord { id, user, role, created: now, revoked: false };
+        tokens.insert(id, record.clone());
+        Ok((
+            record,
+            format!("{SECRET_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(token.encode_to_vec())),
+        ))
+    }
+
+    pub fn revoke(&self, id: u32) -> Result<TokenRecord, Refused> {
+        let mut tokens = self.tokens.write().unwrap_or_else(PoisonError::into_inner);
+        let token = tokens.get_mut(&id).ok_or_else(|| {
+            Refused::new("not-found", format!("there is no token {id}; see `creel token list`"))
+        })?;
+        token.revoked = true;
+        Ok(token.clone())
+    }
+
+    pub fn tokens(&self) -> Vec<TokenRecord> {
+        self.tokens.read().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+}
+
+/// A user's secret as the token, still without kind or service, that YARN clients present.
+pub fn decode_secret(secret: &str) -> Option<Token> {
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(secret.trim().strip_prefix(SECRET_PREFIX)?).ok()?;
+    Token::decode(bytes.as_slice()).ok()
+}
+
+impl Caller {
+    pub fn is_admin(&self) -> bool {
+        self.role == TokenRole::Admin
+    }
+
+    /// By the manager's machine, primary group first. A directory service may take its time.
+    pub async fn groups(&self) -> Vec<String> {
+        let user = self.user.clone();
+        let look_up = move || {
+            let account = User::from_name(&user).ok()??;
+            let others = getgrouplist(&CString::new(user).ok()?, account.gid).ok()?;
+            let ids = [account.gid]
+                .into_iter()
+                .chain(others.into_iter().filter(|&gid| gid != account.gid));
+            Some(ids.filter_map(|gid| Some(Group::from_gid(gid).ok()??.name)).collect())
+        };
+        tokio::task::spawn_blocking(look_up).await.ok().flatten().unwrap_or_default()
+    }
+}

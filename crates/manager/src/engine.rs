@@ -1,0 +1,139 @@
+//! The one thread that owns the [`State`], and the handle through which all else reaches it.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use creel_control::Refused;
+use creel_types::{JobId, Span, Time};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+
+use crate::now;
+use crate::state::State;
+use crate::store::records::{self, Remains};
+use crate::store::writer::Writer;
+
+/// Between two steps, so that a flood of requests cannot keep the scheduler from its turn.
+const TASKS_PER_TURN: usize = 512;
+const CHECKPOINT_EVERY: Span = Span::seconds(5);
+
+type Work = Box<dyn FnOnce(&mut State, Time) + Send>;
+
+enum Task {
+    Run(Work),
+    Stop,
+}
+
+#[derive(Clone)]
+pub struct Engine {
+    tasks: mpsc::Sender<Task>,
+    writer: Writer,
+}
+
+fn unavailable() -> Refused {
+    let message = "the manager cannot store its state, or no longer leads; see its log, and check `creel jobs` before trying again";
+    Refused::new("interrupted", message)
+}
+
+impl Engine {
+    /// The function is the thread's work. It returns after [`stop`](Self::stop).
+    pub fn new(state: State, writer: Writer) -> (Self, impl FnOnce() + Send) {
+        let (tasks, inbox) = mpsc::channel();
+        (Self { tasks, writer: writer.clone() }, move || turn(state, &inbox, &writer))
+    }
+
+    pub fn stop(&self) {
+        self.tasks.send(Task::Stop).ok();
+    }
+
+    /// For news that needs no answer.
+    pub fn tell(&self, task: impl FnOnce(&mut State, Time) + Send + 'static) {
+        self.tasks.send(Task::Run(Box::new(task))).ok();
+    }
+
+    /// Answers once all that the task changed or saw is durable.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut State, Time) -> T + Send + 'static,
+    ) -> Result<T, Refused> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(|state, now| {
+            let value = task(state, now);
+            state.after_commit(move || drop(reply.send(value)));
+        });
+        answer.await.map_err(|_| unavailable())
+    }
+
+    /// Like [`call`](Self::call), for a task that may refuse.
+    pub async fn try_call<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut State, Time) -> Result<T, Refused> + Send + 'static,
+    ) -> Result<T, Refused> {
+        self.call(task).await?
+    }
+
+    /// Asks `check` each time the job changes, until it has an answer. Its last argument says that
+    /// `patience` has run out.
+    pub async fn watch<T, F>(
+        &self,
+        job: JobId,
+        patience: Duration,
+        mut check: F,
+    ) -> Result<T, Refused>
+    where
+        T: Send + 'static,
+        F: FnMut(&mut State, Time, bool) -> Option<T> + Send + 'static,
+    {
+        let mut deadline = Instant::now() + patience;
+        loop {
+            let overdue = Instant::now() >= deadline;
+            let attempt = move |state: &mut State, now| {
+                check(state, now, overdue).ok_or_else(|| (check, state.subscribe(job)))
+            };
+            let changed;
+            (check, changed) = match self.call(attempt).await? {
+                Ok(answer) => return Ok(answer),
+                Err(unanswered) => unanswered,
+            };
+            if overdue {
+                deadline = Instant::now() + patience;
+            }
+            timeout_at(deadline, changed).await.ok();
+        }
+    }
+
+    pub async fn remains(&self, job: JobId) -> Result<Remains, Refused> {
+        let (reply, answer) = oneshot::channel();
+        self.writer.read(move |store| drop(reply.send(records::remains(store, job))));
+        answer
+            .await
+            .map_err(|_| unavailable())?
+            .map_err(|error| Refused::new("interrupted", format!("{error:#}")))
+    }
+}
+
+fn turn(mut state: State, inbox: &Receiver<Task>, writer: &Writer) {
+    let mut checkpoint = Time::default();
+    loop {
+        if now() >= checkpoint {
+            checkpoint = now() + CHECKPOINT_EVERY;
+            state.checkpoint(now());
+        }
+        state.step(now(), writer);
+        let wake = state.cluster.next_deadline().map_or(checkpoint, |due| due.min(checkpoint));
+        let first = match inbox.recv_timeout((wake - now()).min(CHECKPOINT_EVERY).into()) {
+            Ok(task) => task,
+            Err(RecvTimeoutError::Timeout) => continue,
+            Err(RecvTimeoutError::Disconnected) => Task::Stop,
+        };
+        for task in [first].into_iter().chain(inbox.try_iter().take(TASKS_PER_TURN)) {
+            match task {
+                Task::Run(run) => run(&mut state, now()),
+                Task::Stop => {
+                    state.step(now(), writer);
+                    return writer.finish();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Settles who is calling before any route runs.
+
+use std::net::IpAddr;
+
+use axum::Extension;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderName};
+use axum::middleware::Next;
+use axum::response::Response;
+use creel_api::TokenRole;
+use creel_control::Refused;
+use creel_yarn::ipc::Peer;
+
+use super::reply::Error;
+use crate::access::Caller;
+use crate::term::Term;
+
+const LINK_ROUTE: &str = "/api/v1/link";
+
+/// Leaves the [`Caller`] in the request's extensions.
+pub async fn identify(
+    State(term): State<Term>,
+    Extension(peer): Extension<Peer>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Error> {
+    let headers = request.headers();
+    let host = text(headers, HOST).unwrap_or_default();
+    // A browser on the owner's machine has the owner's sockets, whichever site's page it runs.
+    if text(headers, ORIGIN)
+        .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, origin)| origin != host))
+    {
+        return Err(Refused::new(
+            "foreign-origin",
+            "pages from another origin may not call this manager",
+        )
+        .into());
+    }
+    let caller = match text(headers, AUTHORIZATION) {
+        Some(authorization) => term
+            .site
+            .access
+            .bearer(authorization.split_once(' ').map_or("", |(_, secret)| secret))?,
+        None => {
+            let owner = term.site.access.tokenless(peer)?;
+            // A site can point its own name at loopback, and is then no other origin.
+            if !names_loopback(host) {
+                return Err(Refused::new(
+                    "foreign-origin",
+                    "without a token, call the manager localhost or 127.0.0.1",
+                )
+                .into());
+            }
+            owner
+        }
+    };
+    match (caller.role, request.uri().path() == LINK_ROUTE) {
+        (TokenRole::Agent, false) => {
+            return Err(Refused::new(
+                "forbidden",
+                "an agent token only joins a node; use a user token",
+            )
+            .into());
+        }
+        (TokenRole::User, true) => {
+            return Err(Refused::new(
+                "forbidden",
+                "a node joins with an agent token; make one with `creel token create`",
+            )
+            .into());
+        }
+        _ => {}
+    }
+    request.extensions_mut().insert(caller);
+    Ok(next.run(request).await)
+}
+
+/// A header that is not text counts as present and empty.
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn names_loopback(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost")
+            || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    })
+}
+
+/// A route that takes this is for administrators only.
+pub struct Admin;
+
+impl FromRequestParts<Term> for Admin {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Term) -> Result<Self, Error> {
+        match parts.extensions.get::<Caller>().is_some_and(Caller::is_admin) {
+            true => Ok(Self),
+            false => Err(Refused::new(
+                "forbidden",
+                "only an administrator may do that; use an admin token",
+            )
+            .into()),
+        }
+    }
+}

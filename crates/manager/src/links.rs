@@ -1,0 +1,217 @@
+//! The manager's end of an agent's link.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use creel_api::framing::channel;
+use creel_api::link::{self, FromAgent, Hello, LogQuery, LogReply, ToAgent, Welcome};
+use creel_control::Refused;
+use creel_core::NodeId;
+use creel_types::{ContainerId, Span, Time};
+use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+use crate::access::Caller;
+use crate::state::State;
+use crate::term::Term;
+
+const REPORT_INTERVAL: Span = Span::seconds(1);
+/// After this much silence the link counts as broken, and the node's own timeout begins.
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+const LOG_PATIENCE: Duration = Duration::from_secs(60);
+
+type LogAnswer = Result<LogReply, String>;
+
+pub struct Link {
+    outgoing: mpsc::UnboundedSender<ToAgent>,
+    log_requests: Mutex<HashMap<u64, oneshot::Sender<LogAnswer>>>,
+    last_request: AtomicU64,
+}
+
+impl Link {
+    /// Whatever is sent to the link comes out of the receiver.
+    pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<ToAgent>) {
+        let (outgoing, receiver) = mpsc::unbounded_channel();
+        (
+            Arc::new(Self {
+                outgoing,
+                log_requests: Mutex::default(),
+                last_request: AtomicU64::new(0),
+            }),
+            receiver,
+        )
+    }
+
+    /// A message for a broken link is dropped; the node's next hello makes up for it.
+    pub fn send(&self, message: ToAgent) {
+        self.outgoing.send(message).ok();
+    }
+
+    /// `None` if the agent does not answer.
+    pub async fn logs(&self, container: ContainerId, query: LogQuery) -> Option<LogAnswer> {
+        let request = self.last_request.fetch_add(1, Ordering::Relaxed);
+        let (reply, answer) = oneshot::channel();
+        self.log_requests().insert(request, reply);
+        self.send(ToAgent::Logs { request, container, query });
+        let answer = tokio::select! {
+            answer = timeout(LOG_PATIENCE, answer) => answer.ok().and_then(Result::ok),
+            () = self.outgoing.closed() => None,
+        };
+        self.log_requests().remove(&request);
+        answer
+    }
+
+    fn log_requests(&self) -> std::sync::MutexGuard<'_, HashMap<u64, oneshot::Sender<LogAnswer>>> {
+        self.log_requests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Serves one agent until its link breaks or the term ends.
+pub async fn serve(term: Term, caller: Caller, io: impl AsyncRead + AsyncWrite) {
+    let (mut sink, mut stream) = channel::<_, FromAgent, ToAgent>(io).split();
+    let Ok(Some(Ok(FromAgent::Hello(hello)))) = timeout(LONGEST_SILENCE, stream.next()).await
+    else {
+        return;
+    };
+    let (name, version) = (hello.node.name.clone(), hello.version.min(link::VERSION));
+    let (link, outgoing) = Link::new();
+    let joining = link.clone();
+    let Ok(joined) = term.engine.call(move |state, now| state.join(now, hello, joining)).await
+    else {
+        return;
+    };
+    let node = match joined {
+        Ok(node) => node,
+        Err(refused) => {
+            tracing::warn!("refused node {name:?}: {refused}");
+            return sink.send(ToAgent::Refused(refused.message)).await.unwrap_or(());
+        }
+    };
+    tracing::debug!("node {name} joined");
+    let site = &term.site;
+    let welcome = Welcome {
+        version,
+        cluster_timestamp: site.id.0,
+        epoch: site.epoch,
+        node_token_key: site.secrets.node_key.clone(),
+        container_token_key: site.secrets.container_key.clone(),
+        report_interval: REPORT_INTERVAL,
+    };
+    let broken = tokio::select! {
+        broken = speak(sink, welcome, outgoing) => broken,
+        broken = listen(&term, &caller, node, &link, stream) => broken,
+        () = term.ended.cancelled() => return,
+    };
+    if let Err(error) = broken {
+        tracing::warn!("the link to node {name} broke: {error}");
+    }
+    term.engine.tell(move |state, now| {
+        if state.is_current(node, &link) {
+            state.links.remove(&node);
+            state.cluster.node_disconnected(now, node);
+        }
+    });
+}
+
+async fn speak(
+    mut sink: impl Sink<ToAgent, Error = io::Error> + Unpin,
+    welcome: Welcome,
+    mut outgoing: mpsc::UnboundedReceiver<ToAgent>,
+) -> io::Result<()> {
+    sink.send(ToAgent::Welcome(welcome)).await?;
+    let mut batch = Vec::new();
+    while outgoing.recv_many(&mut batch, 1024).await > 0 {
+        for message in batch.drain(..) {
+            sink.feed(message).await?;
+        }
+        sink.flush().await?;
+    }
+    Ok(())
+}
+
+async fn listen(
+    term: &Term,
+    caller: &Caller,
+    node: NodeId,
+    link: &Arc<Link>,
+    stream: impl Stream<Item = io::Result<FromAgent>> + Unpin,
+) -> io::Result<()> {
+    let mut batches = stream.ready_chunks(256);
+    while let Some(batch) = timeout(LONGEST_SILENCE, batches.next()).await? {
+        term.site.access.recheck(caller).map_err(io::Error::other)?;
+        let mut news = Vec::new();
+        for message in batch {
+            match message? {
+                FromAgent::Logs { request, reply } => {
+                    drop(link.log_requests().remove(&request).map(|asker| asker.send(reply)))
+                }
+                FromAgent::Usage(readings) if readings.is_empty() => {}
+                other => news.push(other),
+            }
+        }
+        if !news.is_empty() {
+            let link = link.clone();
+            term.engine.tell(move |state, now| {
+                if state.is_current(node, &link) {
+                    news.into_iter().for_each(|message| state.hear(now, node, message));
+                }
+            });
+        }
+    }
+    Ok(())
+}
+
+impl State {
+    fn join(&mut self, now: Time, hello: Hello, link: Arc<Link>) -> Result<NodeId, Refused> {
+        let Hello { version, node, cluster_timestamp, running, exited, problem } = hello;
+        let refuse = |message: String| Err(Refused::new("node-refused", message));
+        if version < link::OLDEST_VERSION {
+            return refuse(format!(
+                "the agent speaks link version {version}, which is too old; upgrade it"
+            ));
+        }
+        if cluster_timestamp.is_some_and(|theirs| theirs != self.site.id.0) {
+            return refuse(
+                "the agent's folder belongs to another cluster; give it an empty one with --dir"
+                    .into(),
+            );
+        }
+        let connected = self.cluster.find_node(&node.name).filter(|id| self.links.contains_key(id));
+        if let Some(twin) = connected.map(|id| &self.cluster.node(id).record.info)
+            && (&twin.host, twin.rpc_port) != (&node.host, node.rpc_port)
+        {
+            return refuse(format!(
+                "a node called {} is already connected from {}; choose another --name",
+                node.name, twin.host
+            ));
+        }
+        let id = self.cluster.node_joined(now, node, running, exited)?;
+        self.cluster.node_health(now, id, problem);
+        self.links.insert(id, link);
+        Ok(id)
+    }
+
+    /// A newer link replaces an older one, which may take a while to notice.
+    fn is_current(&self, node: NodeId, link: &Arc<Link>) -> bool {
+        self.links.get(&node).is_some_and(|current| Arc::ptr_eq(current, link))
+    }
+
+    fn hear(&mut self, now: Time, node: NodeId, message: FromAgent) {
+        match message {
+            FromAgent::Started { container, .. } => self.cluster.container_started(now, container),
+            FromAgent::Output(container) => self.cluster.container_wrote(container),
+            FromAgent::Exited(report) => self.cluster.container_exited(now, node, report),
+            FromAgent::Usage(readings) => self.cluster.usage_reported(now, node, readings),
+            FromAgent::Finding { container, finding } => {
+                self.cluster.container_finding(container, finding)
+            }
+            FromAgent::Health(problem) => self.cluster.node_health(now, node, problem),
+            FromAgent::Hello(_) | FromAgent::Logs { .. } => {}
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The stored format: which key holds which record, as JSON.
+//!
+//! A new field needs a default. Any other change needs a new [`FORMAT`] and a migration in [`load`].
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use creel_api::link::Program;
+use creel_control::{Container, Stored, Write};
+use creel_types::{ContainerId, JobId, Sample};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Change, Store};
+use crate::access::{Secrets, TokenRecord};
+
+const FORMAT: u32 = 1;
+
+pub struct Loaded {
+    pub secrets: Secrets,
+    pub tokens: Vec<TokenRecord>,
+    pub cluster: Stored,
+    pub programs: BTreeMap<JobId, Program>,
+}
+
+/// What is left of a settled job besides its record.
+pub struct Remains {
+    pub containers: Vec<Container>,
+    pub timeline: Vec<Sample>,
+}
+
+/// Numbers are padded so that keys sort as they do.
+fn job_key(kind: &str, job: JobId) -> String {
+    format!("{kind}/{:010}/", job.0)
+}
+
+fn put(key: impl Into<String>, value: &impl Serialize) -> Change {
+    Change::Put(key.into(), serde_json::to_string(value).expect("records are plain data"))
+}
+
+/// Every job has one of these until it settles, even a job whose master runs elsewhere.
+pub fn program(job: JobId, program: Option<&Program>) -> Change {
+    put(job_key("program", job), &(job, program))
+}
+
+pub fn token(token: &TokenRecord) -> Change {
+    put(format!("token/{:010}", token.id), token)
+}
+
+pub fn encode(write: Write, changes: &mut Vec<Change>) {
+    match write {
+        Write::Counters(counters) => changes.push(put("counters", &counters)),
+        Write::Job(job) => changes.push(put(job_key("job", job.id), &job)),
+        Write::Container(container) => {
+            let ContainerId { job, attempt, epoch, number } = container.id;
+            changes.push(put(
+                format!("{}{attempt:05}.{epoch:05}.{number:07}", job_key("container", job)),
+                &container,
+            ));
+        }
+        Write::Settled { job, timeline } => {
+            changes.push(Change::Delete(job_key("program", job)));
+            changes
+                .extend((!timeline.is_empty()).then(|| put(job_key("timeline", job), &timeline)));
+        }
+        Write::ForgetJob(job) => changes.extend(
+            ["job", "container", "timeline"].map(|kind| Change::DeletePrefix(job_key(kind, job))),
+        ),
+        Write::Node(node) => changes.push(put(format!("node/{}", node.info.name), &node)),
+        Write::ForgetNode(name) => changes.push(Change::Delete(format!("node/{name}"))),
+    }
+}
+
+fn read<T: DeserializeOwned>(store: &mut dyn Store, prefix: &str) -> Result<Vec<T>> {
+    let decode = |(key, value): (String, String)| {
+        serde_json::from_str(&value).with_context(|| format!("the stored {key} is damaged"))
+    };
+    store.scan(prefix)?.into_iter().map(decode).collect()
+}
+
+/// An empty store becomes a new cluster's.
+pub fn load(store: &mut dyn Store) -> Result<Loaded> {
+    match read::<u32>(store, "format")?.pop() {
+        Some(format) => ensure!(
+            format <= FORMAT,
+            "a newer Creel wrote this state (format {format}); upgrade this one"
+        ),
+        None => store
+            .commit(&[put("format", &FORMAT), put("secrets", &Secrets::generate(crate::now()))])?,
+    }
+    let mut cluster = Stored {
+        counters: read(store, "counters")?.pop().unwrap_or_default(),
+        nodes: read(store, "node/")?,
+        jobs: read(store, "job/")?,
+        unsettled: BTreeMap::new(),
+    };
+    let mut programs = BTreeMap::new();
+    for (job, program) in read::<(JobId, Option<Program>)>(store, "program/")? {
+        programs.extend(program.map(|program| (job, program)));
+        cluster.unsettled.insert(job, Vec::new());
+    }
+    for job in cluster.jobs.iter().filter(|job| job.started.is_some()) {
+        if let Some(containers) = cluster.unsettled.get_mut(&job.id) {
+            *containers = read(store, &job_key("container", job.id))?;
+        }
+    }
+    let secrets = read(store, "secrets")?.pop().context("the state has lost its keys")?;
+    Ok(Loaded { secrets, tokens: read(store, "token/")?, cluster, programs })
+}
+
+pub fn remains(store: &mut dyn Store, job: JobId) -> Result<Remains> {
+    let timeline = read(store, &job_key("timeline", job))?.pop().unwrap_or_default();
+    Ok(Remains { containers: read(store, &job_key("container", job))?, timeline })
+}

@@ -1,0 +1,186 @@
+//! The master protocol: registering, asking for containers, and saying goodbye.
+
+use std::time::Duration;
+
+use creel_control::{Allocation, AskKey, AskRow, Endpoint, Heartbeat, MasterError, Verdict};
+use creel_types::{JobId, JobState, Time};
+use creel_yarn::Exception;
+use creel_yarn::ipc::Call;
+use creel_yarn::messages::*;
+use prost::Message;
+
+use super::tokens::node_id;
+use super::{Attempt, exception};
+use crate::state::State;
+use crate::term::Term;
+
+/// How long a heartbeat with open requests waits for a grant. Spark holds its allocator's lock
+/// meanwhile, so not for long.
+const ALLOCATE_HOLD: Duration = Duration::from_millis(900);
+
+pub async fn answer(term: &Term, attempt: Attempt, call: Call) -> Result<Vec<u8>, Exception> {
+    match call.method.as_str() {
+        "registerApplicationMaster" => {
+            Ok(register(term, attempt, call.request()?).await?.encode_to_vec())
+        }
+        "allocate" => Ok(allocate(term, attempt, call.request()?).await?.encode_to_vec()),
+        "finishApplicationMaster" => {
+            Ok(finish(term, attempt, call.request()?).await?.encode_to_vec())
+        }
+        _ => Err(call.unknown()),
+    }
+}
+
+fn master_exception(error: MasterError) -> Exception {
+    match error {
+        MasterError::Gone(_) => Exception::no_such_attempt(error),
+        MasterError::NotRegistered => Exception::not_registered(error),
+        MasterError::OutOfStep { .. } => Exception::invalid_master_request(error),
+        MasterError::Impossible(_) => Exception::invalid_resource_request(error),
+    }
+}
+
+fn present(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.trim().is_empty())
+}
+
+async fn register(
+    term: &Term,
+    Attempt { job, number }: Attempt,
+    request: RegisterApplicationMasterRequest,
+) -> Result<RegisterApplicationMasterResponse, Exception> {
+    let endpoint = Endpoint {
+        host: request.host().into(),
+        port: request.rpc_port(),
+        tracking_url: present(request.tracking_url),
+    };
+    let registered = term.engine.call(move |state, now| {
+        state.cluster.register_master(now, job, number, endpoint)?;
+        Ok(RegisterApplicationMasterResponse {
+            largest_container: Some(
+                (&state.cluster.scheduler().largest_container(Some(job)).unwrap_or_default())
+                    .into(),
+            ),
+            queue: state.cluster.job(job).map(|job| job.record.queue().into()),
+            scheduled_on: vec![
+                SchedulerResourceTypes::Memory.into(),
+                SchedulerResourceTypes::Cpu.into(),
+            ],
+            resource_types: state.resource_types(),
+        })
+    });
+    registered.await.map_err(exception)?.map_err(master_exception)
+}
+
+async fn allocate(
+    term: &Term,
+    Attempt { job, number }: Attempt,
+    request: AllocateRequest,
+) -> Result<AllocateResponse, Exception> {
+    let response_id = request.response_id();
+    let blacklist = request.blacklist.clone().unwrap_or_default();
+    let mut beat = Some(Heartbeat {
+        response_id,
+        progress: request.progress(),
+        releases: request
+            .releases
+            .iter()
+            .filter_map(|id| term.site.id.read_container(id))
+            .collect(),
+        asks: request.asks.into_iter().map(ask_row).collect(),
+        blacklist_additions: blacklist.additions,
+        blacklist_removals: blacklist.removals,
+    });
+    let answered = term.engine.watch(job, ALLOCATE_HOLD, move |state, now, overdue| {
+        let heard =
+            beat.take().map_or(Ok(()), |beat| state.cluster.heartbeat(now, job, number, beat));
+        let reply = heard
+            .and_then(|()| state.cluster.reply(job, number, response_id, !overdue))
+            .transpose()?;
+        Some(reply.map(|allocation| state.allocate_response(now, job, allocation)))
+    });
+    answered.await.map_err(exception)?.map_err(master_exception)
+}
+
+fn ask_row(ask: ResourceRequest) -> AskRow {
+    let key = AskKey {
+        priority: ask.priority.unwrap_or_default().priority(),
+        request_id: ask.request_id(),
+        resources: ask.size.as_ref().map(Into::into).unwrap_or_default(),
+    };
+    let count = ask.count().try_into().unwrap_or(0);
+    AskRow {
+        key,
+        count,
+        relax_locality: ask.relax_locality(),
+        place: ask.place().into(),
+        label: present(ask.label),
+    }
+}
+
+impl State {
+    fn allocate_response(&self, now: Time, job: JobId, allocation: Allocation) -> AllocateResponse {
+        let (site, cluster) = (&self.site, &self.cluster);
+        let record = &cluster.job(job).expect("it has just answered").record;
+        let granted = allocation.granted.iter().filter_map(|(id, ask)| {
+            let container = cluster.container(*id)?;
+            let node = &cluster.node(cluster.find_node(&container.node)?).record.info;
+            Some(Container {
+                id: Some(site.id.container(*id)),
+                node: Some(node_id(node)),
+                node_http_address: Some(format!("{}:{}", node.host, node.http_port)),
+                resource: Some(container.resources.as_ref().into()),
+                priority: Some(Priority { priority: Some(ask.priority) }),
+                token: Some(site.container_token(record, container, node, Some(ask))),
+                request_id: Some(ask.request_id),
+            })
+        });
+        let warned: Vec<_> = allocation
+            .warned
+            .iter()
+            .map(|&id| PreemptionContainer { id: Some(site.id.container(id)) })
+            .collect();
+        AllocateResponse {
+            response_id: Some(allocation.response_id),
+            granted: granted.collect(),
+            completed: allocation
+                .ended
+                .iter()
+                .filter_map(|&id| cluster.container(id))
+                .map(|it| self.container_status(it))
+                .collect(),
+            headroom: cluster.scheduler().job(now, job).map(|status| (&status.headroom).into()),
+            cluster_nodes: Some(cluster.node_count().max(1) as i32),
+            preemption: (!warned.is_empty()).then_some(PreemptionMessage {
+                strict: Some(StrictPreemptionContract { containers: warned }),
+            }),
+            node_tokens: allocation
+                .new_nodes
+                .iter()
+                .map(|&node| site.node_token(record, &cluster.node(node).record.info))
+                .collect(),
+            priority: Some(Priority { priority: Some(record.submission.priority) }),
+        }
+    }
+}
+
+async fn finish(
+    term: &Term,
+    Attempt { job, number }: Attempt,
+    request: FinishApplicationMasterRequest,
+) -> Result<FinishApplicationMasterResponse, Exception> {
+    let state = match request.final_status() {
+        FinalApplicationStatus::AppFailed => JobState::Failed,
+        FinalApplicationStatus::AppKilled => JobState::Killed,
+        _ => JobState::Succeeded,
+    };
+    let verdict = Verdict {
+        state,
+        diagnostics: request.diagnostics().into(),
+        tracking_url: present(request.tracking_url),
+    };
+    let finished =
+        term.engine.call(move |state, now| state.cluster.finish_master(now, job, number, verdict));
+    finished.await.map_err(exception)?.map_err(master_exception)?;
+    Ok(FinishApplicationMasterResponse { unregistered: Some(true) })
+}

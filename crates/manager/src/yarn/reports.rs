@@ -1,0 +1,148 @@
+//! Jobs and containers in YARN's terms.
+
+use creel_control::{Cause, Container, Job, JobRecord};
+use creel_types::node::{Exit, MemoryKind};
+use creel_types::{JobState, Time};
+use creel_yarn::exit_status;
+use creel_yarn::messages::*;
+
+use crate::state::State;
+
+pub fn state_of(job: &JobRecord) -> YarnApplicationState {
+    let serving = job.endpoint.is_some() || job.submission.work.is_native();
+    match job.state() {
+        _ if job.outcome.as_ref().is_some_and(|outcome| outcome.from_master) => {
+            YarnApplicationState::Finished
+        }
+        JobState::Running if serving => YarnApplicationState::Running,
+        JobState::Waiting | JobState::Running => YarnApplicationState::Accepted,
+        JobState::Succeeded => YarnApplicationState::Finished,
+        JobState::Failed => YarnApplicationState::Failed,
+        JobState::Killed => YarnApplicationState::Killed,
+    }
+}
+
+pub fn final_status_of(job: &JobRecord) -> FinalApplicationStatus {
+    match job.state() {
+        JobState::Waiting | JobState::Running => FinalApplicationStatus::AppUndefined,
+        JobState::Succeeded => FinalApplicationStatus::AppSucceeded,
+        JobState::Failed => FinalApplicationStatus::AppFailed,
+        JobState::Killed => FinalApplicationStatus::AppKilled,
+    }
+}
+
+/// Our own kills are negative, so that Spark neither counts them as failures nor hides our text.
+pub fn exit_status_of(container: &Container) -> i32 {
+    let Some(end) = container.end.as_deref() else { return exit_status::NONE };
+    match end.cause {
+        Cause::Exited(Exit::Code(_) | Exit::Signal(_) | Exit::BadLaunch(_))
+        | Cause::OutOfMemory { kind: MemoryKind::Heap, replaced_by: None } => {
+            end.exit_code.unwrap_or(exit_status::ABORTED)
+        }
+        Cause::OutOfMemory { replaced_by: None, .. } => exit_status::OVER_MEMORY,
+        // It must count, or a task that always stalls would be tried for ever.
+        Cause::Exited(Exit::Stalled) => 1,
+        Cause::Exited(Exit::NodeFault | Exit::NeverStarted)
+        | Cause::Released
+        | Cause::Expired
+        | Cause::NodeLost => exit_status::ABORTED,
+        Cause::JobEnded => exit_status::KILLED_AFTER_JOB_END,
+        _ => exit_status::KILLED_BY_MANAGER,
+    }
+}
+
+impl State {
+    /// Only the submitter, named as `viewer`, is given an unmanaged master's token.
+    pub fn application_report(
+        &self,
+        now: Time,
+        job: &Job,
+        viewer: Option<&str>,
+    ) -> ApplicationReport {
+        let (site, record, view) = (&self.site, &job.record, self.job_view(now, job));
+        let submission = &record.submission;
+        let may_run_master = submission.work.is_unmanaged()
+            && view.state == JobState::Running
+            && viewer == Some(&submission.user);
+        let millis = |time: Option<Time>| Some(time.unwrap_or_default().0 as i64);
+        let usage = ApplicationResourceUsageReport {
+            running_containers: Some(view.containers as i32),
+            held_containers: Some(0),
+            running: Some((&view.running).into()),
+            held: Some((&view.held).into()),
+            needed: Some((&view.running).into()),
+            memory_seconds: Some(view.granted_mb_s as i64),
+            core_seconds: Some((job.meters(now).millicore_ms / 1_000_000) as i64),
+        };
+        ApplicationReport {
+            application: Some(site.id.application(record.id)),
+            user: Some(view.user),
+            queue: Some(view.queue),
+            name: Some(view.name),
+            host: Some(record.endpoint.as_ref().map_or("N/A", |endpoint| &endpoint.host).into()),
+            rpc_port: Some(record.endpoint.as_ref().map_or(-1, |endpoint| endpoint.port)),
+            state: Some(state_of(record).into()),
+            tracking_url: Some(format!(
+                "{}/proxy/{}/",
+                site.url,
+                site.id.application_name(record.id)
+            )),
+            diagnostics: Some(self.diagnostics(now, job)),
+            start_ms: millis(Some(record.submitted)),
+            finish_ms: millis(view.finished_ms),
+            final_status: Some(final_status_of(record).into()),
+            usage: Some(usage),
+            original_tracking_url: Some(view.tracking_url.unwrap_or("N/A".into())),
+            attempt: Some(site.id.attempt(record.id, record.attempt)),
+            progress: Some(if view.state.has_ended() { 1.0 } else { job.progress() }),
+            application_type: Some(view.kind),
+            master_token: may_run_master.then(|| site.master_token(record.id, record.attempt)),
+            tags: submission.tags.clone(),
+            unmanaged: Some(submission.work.is_unmanaged()),
+            priority: Some(Priority { priority: Some(submission.priority) }),
+            launch_ms: millis(record.started),
+            submit_ms: millis(Some(record.submitted)),
+        }
+    }
+
+    /// What `creel why` says, unless that is only that all is well.
+    pub fn diagnostics(&self, now: Time, job: &Job) -> String {
+        let why = self.cluster.why(now, job.record.id).unwrap_or_default();
+        match (why.reason.as_str(), job.record.trouble()) {
+            ("succeeded", Some(finding)) => format!("{} {}", finding.message, finding.fix),
+            ("running" | "succeeded", None) => String::new(),
+            _ => why.sentence(),
+        }
+    }
+
+    pub fn container_status(&self, container: &Container) -> ContainerStatus {
+        let status = exit_status_of(container);
+        let mut story = container.story().unwrap_or_default();
+        if status == exit_status::OVER_MEMORY {
+            // Of this status's text, Spark keeps only a phrase of exactly this shape.
+            story += &format!(
+                " {} MB of {} MB physical memory used.",
+                container.peak_memory().0,
+                container.resources.memory.0
+            );
+        }
+        let state = if container.end.is_some() {
+            ContainerState::CComplete
+        } else {
+            ContainerState::CRunning
+        };
+        ContainerStatus {
+            container: Some(self.site.id.container(container.id)),
+            state: Some(state.into()),
+            diagnostics: Some(story),
+            exit_status: Some(status),
+            size: Some(container.resources.as_ref().into()),
+        }
+    }
+
+    pub fn resource_types(&self) -> Vec<ResourceTypeInfo> {
+        ResourceTypeInfo::all_in(
+            &self.cluster.scheduler().largest_container(None).unwrap_or_default(),
+        )
+    }
+}

@@ -1,0 +1,138 @@
+//! Reading a YARN submission: its tags, its master, and what a Spark job's settings say it wants.
+
+use std::fs::File;
+use std::io::Read;
+
+use creel_api::link::Program;
+use creel_control::{Refused, Submission, Work, Workers};
+use creel_spark::{Demand, Settings, check_settings};
+use creel_types::Resources;
+use creel_yarn::messages::{
+    ApplicationSubmissionContext, ContainerLaunchContext, Credentials,
+    YarnDelegationTokenIdentifier,
+};
+use creel_yarn::tokens::Identifier;
+use prost::Message;
+
+const SPARK_CONF: &str = "__spark_conf__";
+const LARGEST_SETTINGS: u64 = 4 << 20;
+
+fn bad(message: impl Into<String>) -> Refused {
+    Refused::new("bad-job", message)
+}
+
+/// It reads a staged file, so it may block.
+pub fn read(
+    context: ApplicationSubmissionContext,
+    user: &str,
+    groups: Vec<String>,
+) -> Result<(Submission, Option<Program>), Refused> {
+    let master_request = context.master_requests.first();
+    let master_size =
+        master_request.and_then(|request| request.size.as_ref()).or(context.master_size.as_ref());
+    let master = match (context.unmanaged(), master_size) {
+        (true, _) => None,
+        (false, size) => Some(Resources::from(
+            size.ok_or_else(|| bad("the submission gives no size for its master"))?,
+        )),
+    };
+    let settings = context.master.as_ref().and_then(spark_settings);
+    let work = Work::Yarn {
+        kind: context.application_type().into(),
+        master,
+        max_attempts: u32::try_from(context.max_attempts()).ok().filter(|&attempts| attempts > 0),
+        workers: settings.as_ref().map(executors).transpose()?,
+    };
+    let label = context
+        .label
+        .as_deref()
+        .or(settings.as_ref().and_then(|it| it.get("spark.yarn.executor.nodeLabelExpression")));
+    let mut submission = Submission {
+        groups,
+        // Clients fill in `default` when the user named no queue.
+        queue: Some(context.queue().to_string())
+            .filter(|queue| !["", "default"].contains(&queue.as_str())),
+        priority: context.priority.map_or(0, |priority| priority.priority()),
+        label: label.filter(|label| !label.is_empty()).map(Into::into),
+        tags: context.tags.clone(),
+        ..Submission::new(user, context.name(), work)
+    };
+    context
+        .tags
+        .iter()
+        .try_for_each(|tag| apply_tag(&mut submission, &tag.trim().to_ascii_lowercase()))?;
+    let program = (!context.unmanaged())
+        .then(|| master_program(context.master.unwrap_or_default()))
+        .transpose()?;
+    Ok((submission, program))
+}
+
+/// Tags that are not ours are other people's labels, and stay as they are.
+fn apply_tag(submission: &mut Submission, tag: &str) -> Result<(), Refused> {
+    match tag.split_once(['=', ':']).map_or((tag, None), |(name, value)| (name, Some(value))) {
+        ("preemptible", None) => submission.preemptible = true,
+        ("spread", None) => submission.spread = true,
+        ("no-growth", None) => submission.growth = false,
+        ("end-stalls", None) => submission.end_stalls = true,
+        ("time-limit", limit) => {
+            let limit = limit
+                .unwrap_or_default()
+                .parse()
+                .map_err(|error| bad(format!("in the tag time-limit, {error}")))?;
+            submission.time_limit = Some(limit);
+        }
+        ("gang", size) => {
+            let Work::Yarn { workers: Some(workers), .. } = &mut submission.work else {
+                return Err(bad(
+                    "the tag gang needs the executors' size, but no Spark settings were staged where the manager can read them",
+                ));
+            };
+            if let Some(size) = size {
+                let unclear =
+                    || bad(format!("in the tag gang, `{size}` is not a number of executors"));
+                workers.count = size.parse().ok().filter(|&count| count > 0).ok_or_else(unclear)?;
+            }
+            submission.gang = true;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Only a hint, so a job whose settings cannot be read goes on without.
+fn spark_settings(master: &ContainerLaunchContext) -> Option<Settings> {
+    let staged = master.local_resources.iter().find(|entry| entry.key() == SPARK_CONF)?;
+    let url = staged.value.as_ref()?.url.as_ref().filter(|url| url.scheme() == "file")?;
+    // Opening a pipe or a device could block for ever.
+    std::fs::metadata(url.file()).ok().filter(|metadata| metadata.is_file())?;
+    let mut archive = zip::ZipArchive::new(File::open(url.file()).ok()?).ok()?;
+    let mut text = Vec::new();
+    archive
+        .by_name(&format!("{SPARK_CONF}.properties"))
+        .ok()?
+        .take(LARGEST_SETTINGS)
+        .read_to_end(&mut text)
+        .ok()?;
+    Settings::parse(&text).ok()
+}
+
+/// Refuses settings with which no task could ever run.
+fn executors(settings: &Settings) -> Result<Workers, Refused> {
+    if let Some(fatal) = check_settings(settings).first() {
+        return Err(bad(format!("{} Try: {}", fatal.message, fatal.fix)));
+    }
+    let demand = Demand::of(settings).map_err(|error| bad(error.to_string()))?;
+    let count = demand.initial_executors.try_into().unwrap_or(u32::MAX);
+    Ok(Workers { count, resources: demand.executor.container(), fixed: demand.dynamic.is_none() })
+}
+
+/// Clients copy the user's own token into the context. It is not ours to store or pass on.
+fn master_program(mut context: ContainerLaunchContext) -> Result<Program, Refused> {
+    if context.command.is_empty() {
+        return Err(bad("the submission gives no command for its master"));
+    }
+    let credentials =
+        Credentials::from_file(context.tokens()).map_err(|error| bad(error.to_string()))?;
+    context.tokens = Some(credentials.without_kind(YarnDelegationTokenIdentifier::KIND).to_file());
+    Ok(Program::Yarn(context.encode_to_vec()))
+}

@@ -1,0 +1,93 @@
+//! The tokens that let a master speak to us and to nodes, and start its containers.
+
+use creel_control::{AskKey, Container, JobRecord, Role};
+use creel_types::node::NodeInfo;
+use creel_types::{JobId, Span};
+use creel_yarn::messages::*;
+use prost::Message;
+
+use crate::term::Site;
+
+/// A stock NodeManager's only limit on a late launch. Our own agents go by the reservation.
+const CONTAINER_TOKEN_LIFE: Span = Span::minutes(10);
+
+pub fn node_id(node: &NodeInfo) -> NodeId {
+    NodeId { host: Some(node.host.clone()), port: Some(node.rpc_port.into()) }
+}
+
+fn rpc_address(node: &NodeInfo) -> String {
+    format!("{}:{}", node.host, node.rpc_port)
+}
+
+impl Site {
+    /// The master's library fills in the service.
+    pub fn master_token(&self, job: JobId, attempt: u32) -> Token {
+        let key = &self.access.master_key;
+        key.issue(
+            &AmrmTokenIdentifier {
+                attempt: Some(self.id.attempt(job, attempt)),
+                key_id: Some(key.id()),
+            },
+            "",
+        )
+    }
+
+    pub fn node_token(&self, job: &JobRecord, node: &NodeInfo) -> NmToken {
+        let key = &self.access.node_key;
+        let identifier = NmTokenIdentifier {
+            attempt: Some(self.id.attempt(job.id, job.attempt)),
+            node: Some(node_id(node)),
+            submitter: Some(job.submission.user.clone()),
+            key_id: Some(key.id()),
+        };
+        NmToken {
+            node: Some(node_id(node)),
+            token: Some(key.issue(&identifier, rpc_address(node))),
+        }
+    }
+
+    /// `ask` is the request that a worker answers.
+    pub fn container_token(
+        &self,
+        job: &JobRecord,
+        container: &Container,
+        node: &NodeInfo,
+        ask: Option<&AskKey>,
+    ) -> Token {
+        let key = &self.access.container_key;
+        let container_type = if container.role == Role::Master {
+            ContainerType::ApplicationMaster
+        } else {
+            ContainerType::Task
+        };
+        let identifier = ContainerTokenIdentifier {
+            container: Some(self.id.container(container.id)),
+            node_address: Some(rpc_address(node)),
+            submitter: Some(job.submission.user.clone()),
+            resource: Some(container.resources.as_ref().into()),
+            expires_ms: Some((container.granted + CONTAINER_TOKEN_LIFE).0 as i64),
+            key_id: Some(key.id()),
+            manager_id: Some(self.epoch.into()),
+            priority: Some(Priority { priority: Some(ask.map_or(0, |ask| ask.priority)) }),
+            created_ms: Some(container.granted.0 as i64),
+            container_type: Some(container_type.into()),
+            request_id: ask.map(|ask| ask.request_id),
+        };
+        key.issue(&identifier, rpc_address(node))
+    }
+}
+
+/// The submitted launch context, with this attempt's token and what masters expect to be told.
+pub fn master_context(site: &Site, submitted: &[u8], job: &JobRecord) -> Option<Vec<u8>> {
+    let mut context = ContainerLaunchContext::decode(submitted).ok()?;
+    let credentials = Credentials::from_file(context.tokens()).ok()?;
+    context.tokens = Some(credentials.with_token(site.master_token(job.id, job.attempt)).to_file());
+    let told = [
+        ("APP_SUBMIT_TIME_ENV", job.submitted.0.to_string()),
+        ("APPLICATION_WEB_PROXY_BASE", format!("/proxy/{}", site.id.application_name(job.id))),
+    ];
+    context.environment.extend(
+        told.map(|(key, value)| StringStringMap { key: Some(key.into()), value: Some(value) }),
+    );
+    Some(context.encode_to_vec())
+}
