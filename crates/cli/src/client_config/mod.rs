@@ -1,0 +1,125 @@
+//! The configuration folders and variables that point YARN clients at a cluster.
+//!
+//! They are laid over the user's own folders: each of the user's files is linked in, and the one
+//! file that Creel has a say in is merged. Only the manager's address beats the user's value.
+
+mod settings;
+mod site_xml;
+
+use std::ffi::OsString;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use creel_yarn::messages::{Credentials, Token, YarnDelegationTokenIdentifier};
+use creel_yarn::tokens::Identifier;
+pub use settings::Cluster;
+
+use crate::locate::{Login, write_whole};
+
+/// Names the folder that one of ours was laid over, so that layers never pile up.
+const BASE_FILE: &str = ".creel-base";
+
+/// Writes the folders under `home`, and gives the variables to export.
+pub fn prepare(
+    home: &Path,
+    login: &Login,
+    cluster: &Cluster,
+) -> Result<Vec<(&'static str, OsString)>> {
+    let hadoop_base =
+        base_folder(["HADOOP_CONF_DIR", "YARN_CONF_DIR"].iter().find_map(|name| variable(name)));
+    let hadoop = lay_over(home, hadoop_base, "yarn-site.xml", |theirs| {
+        site_xml::merge(theirs, &cluster.yarn_defaults(), &cluster.addresses())
+    })?;
+    let spark_base = base_folder(
+        variable("SPARK_CONF_DIR").or_else(|| Some(variable("SPARK_HOME")?.join("conf"))),
+    );
+    let spark = lay_over(home, spark_base, "spark-defaults.conf", |theirs| {
+        Ok(cluster.spark_defaults(home, theirs))
+    })?;
+
+    let mut variables = vec![
+        ("CREEL_URL", login.url.clone().into()),
+        ("HADOOP_CONF_DIR", hadoop.clone().into()),
+        ("SPARK_CONF_DIR", spark.into()),
+    ];
+    variables.extend(variable("YARN_CONF_DIR").map(|_| ("YARN_CONF_DIR", hadoop.into())));
+    if let Some(secret) = &login.token {
+        let token = creel_manager::decode_secret(secret)
+            .context("the token is not one that `creel token create` made")?;
+        let token = Token {
+            kind: YarnDelegationTokenIdentifier::KIND.into(),
+            service: cluster.token_service()?,
+            ..token
+        };
+        let bytes = Credentials::default().with_token(token).to_file();
+        // Not in either folder: Spark ships those to every node.
+        let path = home.join(format!("token-{}", fingerprint(&bytes)));
+        write_whole(&path, &bytes)?;
+        variables.push(("HADOOP_TOKEN_FILE_LOCATION", path.into()));
+    }
+    Ok(variables)
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(Into::into)
+}
+
+fn base_folder(named: Option<PathBuf>) -> Option<PathBuf> {
+    let named = named?;
+    let base =
+        fs::read(named.join(BASE_FILE)).map_or(named, |path| OsString::from_vec(path).into());
+    base.canonicalize().ok()
+}
+
+fn fingerprint(content: &impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    content.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+/// The folder is named after its content and never changed, so a submit that reads it is safe
+/// from a `creel env` in another shell.
+fn lay_over(
+    home: &Path,
+    base: Option<PathBuf>,
+    merged_name: &str,
+    merge: impl FnOnce(Option<&[u8]>) -> Result<Vec<u8>>,
+) -> Result<PathBuf> {
+    let entries = base.iter().filter_map(|base| fs::read_dir(base).ok()).flatten().flatten();
+    let (mut theirs, mut linked): (Vec<_>, Vec<_>) =
+        entries.map(|entry| entry.path()).partition(|path| path.ends_with(merged_name));
+    linked.sort();
+    let merged = match theirs.pop() {
+        Some(path) => fs::read(&path)
+            .map_err(Into::into)
+            .and_then(|bytes| merge(Some(&bytes)))
+            .with_context(|| format!("cannot read {}", path.display()))?,
+        None => merge(None)?,
+    };
+    let folder = home.join(format!("conf-{}", fingerprint(&(&base, &linked, &merged))));
+    let build = || -> std::io::Result<()> {
+        fs::create_dir_all(home)?;
+        let draft = tempfile::tempdir_in(home)?;
+        fs::write(draft.path().join(merged_name), &merged)?;
+        fs::write(
+            draft.path().join(BASE_FILE),
+            base.unwrap_or_default().into_os_string().into_vec(),
+        )?;
+        for path in &linked {
+            std::os::unix::fs::symlink(
+                path,
+                draft.path().join(path.file_name().unwrap_or_default()),
+            )?;
+        }
+        fs::rename(draft.path(), &folder)
+    };
+    match folder.exists() {
+        true => Ok(()),
+        false => build().or_else(|error| if folder.exists() { Ok(()) } else { Err(error) }),
+    }
+    .with_context(|| format!("cannot write {}", folder.display()))?;
+    Ok(folder)
+}

@@ -1,0 +1,140 @@
+//! `creel manager`.
+
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use creel_manager::{Config, Port, Ports, Settings};
+use creel_types::Span;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use crate::daemon::{Logging, StopSignals, advertised_host, raise_file_limit};
+use crate::locate::{DEFAULT_HTTP_PORT, default_dir, url_file, write_whole};
+
+const DEFAULT_RPC_PORT: u16 = 8032;
+/// They only move bytes; one further thread does all the deciding.
+const MOST_NETWORK_THREADS: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where state is kept [default: ~/.local/state/creel]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// The address to listen on. On any but loopback, every caller needs a token
+    #[arg(long, default_value = "127.0.0.1")]
+    bind: IpAddr,
+    /// What other machines call this one [default: from --bind, or else the host name]
+    #[arg(long)]
+    host: Option<String>,
+    /// For HTTP and agents [default: 8088]
+    #[arg(long)]
+    port: Option<u16>,
+    /// For YARN's protocols [default: 8032]
+    #[arg(long)]
+    rpc_port: Option<u16>,
+    /// Creel's TOML, capacity-scheduler.xml or fair-scheduler.xml
+    #[arg(long, value_name = "FILE")]
+    queues: Option<PathBuf>,
+    /// How long a node may be out of touch before its containers are given up
+    #[arg(long, default_value_t = Settings::default().node_timeout, value_name = "TIME")]
+    node_timeout: Span,
+    /// How many ended jobs are remembered, with their logs
+    #[arg(long, default_value_t = Settings::default().history_jobs, value_name = "COUNT")]
+    history_jobs: usize,
+    /// How long ended jobs are remembered
+    #[arg(long, default_value_t = Settings::default().history_age, value_name = "TIME")]
+    history_age: Span,
+    /// How many jobs one user may have waiting or running
+    #[arg(long, default_value_t = Settings::default().jobs_per_user, value_name = "COUNT")]
+    jobs_per_user: usize,
+    #[command(flatten)]
+    logging: Logging,
+    /// The nodes of the `creel up` that reads our ports from standard output and holds our input.
+    #[arg(long, hide = true, value_delimiter = ',')]
+    child_of_up: Option<Vec<String>>,
+    #[arg(long, hide = true)]
+    free_ports: bool,
+}
+
+/// Jobs that outlive a `creel up` look for its manager on the ports it had.
+#[derive(Serialize, Deserialize)]
+struct LastPorts {
+    version: u32,
+    #[serde(flatten)]
+    ports: Ports,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    args.logging.start();
+    raise_file_limit()?;
+    let threads = std::thread::available_parallelism()?.get().div_ceil(2).min(MOST_NETWORK_THREADS);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    runtime.block_on(serve(args))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn serve(args: Args) -> Result<()> {
+    let dir = args.dir.unwrap_or_else(default_dir);
+    let (child, ports_file) = (args.child_of_up.is_some(), dir.join("ports.json"));
+    let last = std::fs::read(&ports_file)
+        .ok()
+        .and_then(|text| serde_json::from_slice::<LastPorts>(&text).ok())
+        .map(|last| last.ports);
+    let port = |given: Option<u16>, last: Option<u16>, usual: u16| match given {
+        None if child => Port::Preferably(last.unwrap_or(if args.free_ports { 0 } else { usual })),
+        given => Port::Exactly(given.unwrap_or(usual)),
+    };
+    let config = Config {
+        dir: dir.clone(),
+        bind: args.bind,
+        host: advertised_host(args.host, args.bind)?,
+        http_port: port(args.port, last.map(|last| last.http), DEFAULT_HTTP_PORT),
+        rpc_port: port(args.rpc_port, last.map(|last| last.rpc), DEFAULT_RPC_PORT),
+        queues: args.queues,
+        settings: Settings {
+            node_timeout: args.node_timeout,
+            history_jobs: args.history_jobs,
+            history_age: args.history_age,
+            jobs_per_user: args.jobs_per_user,
+            ..Settings::default()
+        },
+        only_nodes: args.child_of_up,
+    };
+    let stop = CancellationToken::new();
+    let (mut signals, on_signal, on_orphaning) =
+        (StopSignals::catch()?, stop.clone().drop_guard(), stop.clone());
+    tokio::spawn(async move { (signals.next().await, drop(on_signal)) });
+    if child {
+        std::thread::spawn(move || {
+            (io::copy(&mut io::stdin(), &mut io::sink()).ok(), on_orphaning.cancel())
+        });
+    }
+    let announce = |ports: Ports| match child {
+        true => {
+            write_whole(&ports_file, &serde_json::to_vec(&LastPorts { version: 1, ports })?)?;
+            Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&ports)?)?)
+        }
+        false => {
+            tracing::info!(
+                "ready on {}: HTTP on port {}, YARN on port {}",
+                args.bind,
+                ports.http,
+                ports.rpc
+            );
+            let host = if args.bind.is_loopback() {
+                advertised_host(None, args.bind)?
+            } else {
+                "127.0.0.1".into()
+            };
+            write_whole(&url_file(&dir), format!("http://{host}:{}\n", ports.http).as_bytes())
+        }
+    };
+    creel_manager::run(config, stop, |ports| {
+        announce(ports).unwrap_or_else(|error| tracing::warn!("{error:#}"))
+    })
+    .await
+}

@@ -1,0 +1,20 @@
+//! One module for each subcommand.
+
+pub mod agent;
+pub mod audit;
+pub mod completions;
+pub mod env;
+pub mod job;
+pub mod jobs;
+pub mod kill;
+pub mod login;
+pub mod logs;
+pub mod manager;
+pub mod nodes;
+pub mod queues;
+pub mod run;
+pub mod supervisor;
+pub mod token;
+pub mod up;
+pub mod wait;
+pub mod why;

@@ -1,0 +1,187 @@
+//! `creel run`.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use creel_api::{Client, Job, LogFilter, NewJob};
+use creel_types::{JobState, Mebibytes, Millicores, Resources, Severity, Span};
+
+use crate::daemon::StopSignals;
+use crate::locate::Target;
+use crate::output::{Format, note};
+use crate::streams::{Layout, Printer};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Each copy runs in this folder with this environment, and finds its place in CREEL_INDEX (from 0) and CREEL_COUNT."
+)]
+pub struct Args {
+    /// For each copy
+    #[arg(long, default_value = "512m")]
+    memory: Mebibytes,
+    /// For each copy
+    #[arg(long, default_value = "1")]
+    cores: Millicores,
+    /// For each copy
+    #[arg(long, default_value_t = 0)]
+    gpus: u64,
+    /// Something else that each copy needs, such as licence=1
+    #[arg(long = "resource", value_name = "NAME=COUNT", value_parser = named_count)]
+    resources: Vec<(String, u64)>,
+    /// How many copies to run
+    #[arg(long, default_value_t = 1)]
+    count: u32,
+    /// Start all copies together or none; they find each other in CREEL_GANG_HOSTS
+    #[arg(long)]
+    gang: bool,
+    #[arg(long)]
+    queue: Option<String>,
+    /// [default: the program's]
+    #[arg(long)]
+    name: Option<String>,
+    /// Higher goes first in its queue
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// Stop a copy that runs longer, such as 10m. A job with a limit can start sooner
+    #[arg(long, value_name = "TIME")]
+    time_limit: Option<Span>,
+    /// May borrow held room, and be stopped and run again to give it back
+    #[arg(long)]
+    preemptible: bool,
+    /// Put the copies on different nodes where possible
+    #[arg(long)]
+    spread: bool,
+    /// Run only on nodes with this label
+    #[arg(long)]
+    label: Option<String>,
+    /// Hosts to prefer, such as those that store the input
+    #[arg(long = "prefer-host", value_name = "HOST", value_delimiter = ',')]
+    hosts: Vec<String>,
+    /// Run a copy that fails again, up to this many times; with more memory if it ran out
+    #[arg(long, default_value_t = 0)]
+    retries: u32,
+    /// Never give a retry more memory
+    #[arg(long)]
+    no_growth: bool,
+    /// End a copy that the watchdog finds stalled
+    #[arg(long)]
+    end_stalls: bool,
+    /// Run in an empty folder on the node, and pass on none of this environment
+    #[arg(long)]
+    scratch: bool,
+    /// Print the job's id and return
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    format: Format,
+    /// The program and its arguments; no shell reads them
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+pub fn named_count(text: &str) -> Result<(String, u64), String> {
+    let parts = text
+        .split_once('=')
+        .and_then(|(name, count)| Some((name.trim().to_string(), count.trim().parse().ok()?)));
+    parts
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or_else(|| "write a name and a whole number, such as licence=2".into())
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (target, format, detach) = (args.target.clone(), args.format, args.detach);
+    let wanted = describe(args)?;
+    target.with_client(async |client| {
+        let mut signals = StopSignals::catch()?;
+        let job = client.submit(&wanted).await?;
+        if detach {
+            return format.print(&job, |job| job.id.clone());
+        }
+        let gave_up = tokio::select! {
+            followed = follow(client, &job, format) => match followed {
+                Ok(status) => return Ok(status),
+                Err(error) => Err(error),
+            },
+            signal = signals.next() => Ok(ExitCode::from(128 + signal as u8)),
+        };
+        // Nobody is left to read its output.
+        if client.kill(&job.id).await.is_ok() {
+            tokio::select! {
+                _ = client.wait(&job.id) => note(format!("killed job {}", job.id)),
+                _ = signals.next() => {}
+            }
+        }
+        gave_up
+    })
+}
+
+fn describe(args: Args) -> Result<NewJob> {
+    let base = Resources::new(args.memory, args.cores).with_extra(Resources::GPU, args.gpus);
+    let mut job = NewJob {
+        command: args.command,
+        name: args.name,
+        queue: args.queue,
+        resources: args
+            .resources
+            .iter()
+            .fold(base, |sum, (name, count)| sum.with_extra(name, *count)),
+        copies: args.count,
+        gang: args.gang,
+        priority: args.priority,
+        time_limit_ms: args.time_limit,
+        preemptible: args.preemptible,
+        spread: args.spread,
+        label: args.label,
+        hosts: args.hosts,
+        retries: args.retries,
+        growth: !args.no_growth,
+        end_stalls: args.end_stalls,
+        ..NewJob::default()
+    };
+    if !args.scratch {
+        let here =
+            std::env::current_dir().ok().and_then(|path| path.into_os_string().into_string().ok());
+        job.directory = Some(here.context(
+            "this folder is gone or its name is not UTF-8; run from another, or use --scratch",
+        )?);
+        let text = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        // The job's environment is stored, and a token should not be.
+        job.environment = text.filter(|(name, _)| name != "CREEL_TOKEN").collect();
+    }
+    Ok(job)
+}
+
+async fn follow(client: &Client, job: &Job, format: Format) -> Result<ExitCode> {
+    if format.json {
+        let job = crate::streams::patiently(async || client.wait(&job.id).await).await?;
+        format.print(&job, |_| String::new())?;
+        return Ok(status_of(&job));
+    }
+    let layout = if job.copies == 1 { Layout::Raw } else { Layout::Lines };
+    let filter = LogFilter { follow: true, ..LogFilter::default() };
+    let (job, why) = Printer::new(layout)
+        .print(client, &job.id, &filter)
+        .await?
+        .context("the job's output ended before the job")?;
+    if job.state != JobState::Succeeded {
+        note(format!("job {} {}: {}\n{}", job.id, job.state, why.message, why.remedy));
+    } else if let Some(finding) =
+        why.findings.iter().find(|finding| finding.severity == Severity::Warning)
+    {
+        note(format!("{} {}", finding.message, finding.fix));
+    }
+    Ok(status_of(&job))
+}
+
+fn status_of(job: &Job) -> ExitCode {
+    let own = job
+        .exit_code
+        .filter(|_| job.copies == 1)
+        .and_then(|code| u8::try_from(code).ok())
+        .filter(|&code| code != 0);
+    ExitCode::from(if job.state == JobState::Succeeded { 0 } else { own.unwrap_or(1) })
+}

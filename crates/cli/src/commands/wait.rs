@@ -1,0 +1,35 @@
+//! `creel wait`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use creel_types::JobState;
+
+use crate::locate::Target;
+use crate::output::{Format, note};
+use crate::streams::patiently;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Its number or application id
+    job: String,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    args.target.with_client(async |client| {
+        // A manager that is not there at all is reported at once; one that goes away is waited for.
+        client.cluster().await?;
+        let job = patiently(async || client.wait(&args.job).await).await?;
+        args.format.print(&job, |job| format!("job {} {}", job.id, job.state))?;
+        if job.state == JobState::Succeeded {
+            return Ok(ExitCode::SUCCESS);
+        }
+        let why = client.why(&args.job).await?;
+        note(format!("{}\n{}", why.message, why.remedy));
+        Ok(ExitCode::FAILURE)
+    })
+}

@@ -1,0 +1,98 @@
+//! The `creel` command.
+
+mod client_config;
+mod commands;
+mod daemon;
+mod locate;
+mod output;
+mod streams;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use commands::*;
+
+/// Bad usage, unreadable input, or a refusal.
+const CANNOT: u8 = 2;
+
+/// A memory-aware cluster resource manager that speaks YARN
+#[derive(Parser)]
+#[command(name = "creel", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a whole cluster on this machine
+    Up(up::Args),
+    /// Print the environment that points Spark and other clients at a cluster
+    Env(env::Args),
+    /// Run a command on the cluster
+    Run(run::Args),
+    /// List jobs
+    Jobs(jobs::Args),
+    /// Show a job with its containers and their use of memory
+    Job(job::Args),
+    /// Say why a job waits, how it fares, or why it ended
+    Why(why::Args),
+    /// Print a job's output
+    Logs(logs::Args),
+    /// Wait for a job to end; the status is 0 only if it succeeded
+    Wait(wait::Args),
+    /// Kill jobs, and wait until their containers are gone
+    Kill(kill::Args),
+    /// List, drain or forget nodes
+    Nodes(nodes::Args),
+    /// Show the queues, reload them, or check a queue file
+    Queues(queues::Args),
+    /// Make, list and revoke tokens
+    Token(token::Args),
+    /// Remember a cluster's address and a token for it
+    Login(login::Args),
+    /// Recount the manager's books
+    Audit(audit::Args),
+    /// Run the manager of a real cluster
+    Manager(manager::Args),
+    /// Run one node of a real cluster
+    Agent(agent::Args),
+    /// Print completions for a shell
+    Completions(completions::Args),
+    #[command(hide = true)]
+    Supervisor(supervisor::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Up(args) => up::run(args),
+        Command::Env(args) => env::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Jobs(args) => jobs::run(args),
+        Command::Job(args) => job::run(args),
+        Command::Why(args) => why::run(args),
+        Command::Logs(args) => logs::run(args),
+        Command::Wait(args) => wait::run(args),
+        Command::Kill(args) => kill::run(args),
+        Command::Nodes(args) => nodes::run(args),
+        Command::Queues(args) => queues::run(args),
+        Command::Token(args) => token::run(args),
+        Command::Login(args) => login::run(args),
+        Command::Audit(args) => audit::run(args),
+        Command::Manager(args) => manager::run(args),
+        Command::Agent(args) => agent::run(args),
+        Command::Completions(args) => completions::run(args),
+        Command::Supervisor(args) => supervisor::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        // A reader such as `head` has had enough.
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
+            return ExitCode::SUCCESS;
+        }
+        output::note(format!("{error:#}"));
+        ExitCode::from(CANNOT)
+    })
+}
