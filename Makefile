@@ -1,0 +1,59 @@
+# `make demo` and `make test` install what they need into .cache/. Slower suites are in make/.
+VENV ?= .cache/venv
+BIN := $(abspath $(VENV))/bin
+TOOLS := $(VENV)/.tools
+SPARK := $(VENV)/.spark
+RELEASE := target/release/creel
+PYTEST := PATH="$(BIN):$$PATH" $(BIN)/pytest
+PYTHON_SOURCE = $(shell git ls-files '*.py' ':!:tests/*' ':!:*/test_*.py' ':!:*/conftest.py')
+
+.PHONY: build demo test lint unit e2e test-slow java rust debug
+
+build: rust
+	cargo build --release --locked
+
+demo: build $(SPARK) java
+	PATH="$(BIN):$(abspath target/release):$$PATH" creel up --nodes 2 --memory 3g --cores 2 -- examples/demo.sh
+
+test: lint unit e2e
+
+lint: rust $(TOOLS)
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(PYTHON_SOURCE)
+	$(BIN)/shellcheck -x .ci/run $(shell git ls-files '*.sh')
+
+unit: rust java
+	cargo test --workspace --locked
+
+debug: rust
+	cargo build --locked
+
+e2e: debug $(TOOLS) java
+	$(PYTEST) tests/e2e -m "not slow"
+
+# Other engines and versions: a jar job, XGBoost, Spark 3.5.
+test-slow: debug $(TOOLS) java
+	$(PYTEST) tests/e2e -m slow
+
+rust:
+	@command -v cargo >/dev/null || { echo "Install Rust 1.95 or newer with rustup, then try again."; exit 1; }
+
+java:
+	@command -v javac >/dev/null || scripts/install.sh default-jdk-headless "a JDK, version 17 or 21"
+
+$(VENV)/pyvenv.cfg:
+	@python3 -c 'import ensurepip' 2>/dev/null || scripts/install.sh python3-venv "Python 3.10 or newer, with venv"
+	python3 -m venv $(VENV)
+
+$(SPARK): examples/requirements.txt | $(VENV)/pyvenv.cfg
+	$(BIN)/pip install --quiet -r $<
+	touch $@
+
+$(TOOLS): tests/requirements.txt $(SPARK)
+	$(BIN)/pip install --quiet -r $<
+	touch $@
+
+include $(wildcard make/*.mk)
