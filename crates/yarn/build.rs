@@ -10,7 +10,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         .collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
     // These hold secrets; `messages.rs` prints them without.
-    let secret = [".hadoop.Token", ".hadoop.ContainerLaunchContext", ".hadoop.CredentialsKV", ".hadoop.MasterKey"];
+    let secret = [
+        ".hadoop.Token",
+        ".hadoop.ContainerLaunchContext",
+        ".hadoop.CredentialsKV",
+        ".hadoop.MasterKey",
+    ];
     prost_build::Config::new()
         .skip_debug(secret)
         .compile_fds(protox::compile(files, ["proto"])?)?;

@@ -46,6 +46,10 @@ pub fn prepare(
         ("SPARK_CONF_DIR", spark.into()),
     ];
     variables.extend(variable("YARN_CONF_DIR").map(|_| ("YARN_CONF_DIR", hadoop.into())));
+    if cluster.local && variable("SPARK_LOCAL_IP").is_none() {
+        // Spark's driver would otherwise listen, unauthenticated, on the machine's outer address.
+        variables.push(("SPARK_LOCAL_IP", "127.0.0.1".into()));
+    }
     if let Some(secret) = &login.token {
         let token = creel_manager::decode_secret(secret)
             .context("the token is not one that `creel token create` made")?;

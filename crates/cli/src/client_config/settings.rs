@@ -26,7 +26,7 @@ pub struct Cluster {
     managers: Vec<(String, u16)>,
     rpc_port: u16,
     /// The manager and every node are this machine.
-    local: bool,
+    pub(super) local: bool,
     pub spark_on_nodes: bool,
 }
 
@@ -88,6 +88,7 @@ impl Cluster {
             before += "# Spark is on every node, so its jars are not copied.\nspark.yarn.jars local:${env:SPARK_HOME}/jars/*\n";
         }
         if self.local {
+            before += "spark.yarn.appMasterEnv.SPARK_LOCAL_IP 127.0.0.1\n";
             before += &format!(
                 "spark.yarn.stagingDir file://{}\n",
                 home.join("staging").display().to_string().replace('\\', "\\\\")
