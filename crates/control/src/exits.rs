@@ -6,6 +6,26 @@ use creel_types::{ContainerId, Finding, Time};
 
 use crate::*;
 
+/// How many containers' stalls, and how many containers' thrash, a job keeps.
+const MOST_WATCHED: usize = 4;
+
+impl JobRecord {
+    /// Each container has its own entry, so that one's recovery does not hide another's trouble.
+    fn note_watchdog(&mut self, id: ContainerId, finding: Finding) {
+        let name = id.to_string();
+        let is_its_own = |known: &Finding| known.message.split(' ').any(|word| word == name);
+        let alike = self.findings.iter_mut().filter(|known| known.code == finding.code);
+        let alike: Vec<_> = alike.collect();
+        let is_full = alike.len() >= MOST_WATCHED;
+        match alike.into_iter().max_by_key(|known| (is_its_own(known), known.severity)) {
+            Some(known) if is_its_own(known) => *known = finding,
+            Some(least) if is_full && least.severity > finding.severity => *least = finding,
+            _ if is_full => {}
+            _ => self.findings.push(finding),
+        }
+    }
+}
+
 impl Cluster {
     /// Hearing of an exit twice is harmless.
     pub fn container_exited(&mut self, now: Time, node: NodeId, report: ExitReport) {
@@ -48,7 +68,12 @@ impl Cluster {
         let own_doing = matches!(cause, Cause::Exited(_) | Cause::OutOfMemory { .. });
         if own_doing && !report.findings.is_empty() {
             let record = &mut self.job_to_save(id.job).record;
-            report.findings.into_iter().for_each(|finding| record.add_finding(finding));
+            for finding in report.findings {
+                match finding.code.as_str() {
+                    Finding::STALL | Finding::GC_THRASH => record.note_watchdog(id, finding),
+                    _ => record.add_finding(finding),
+                }
+            }
         }
         let error = report.error.filter(|_| own_doing);
         self.end_container(now, id, End { at: now, cause, exit_code, error, rerun: false });
@@ -73,7 +98,7 @@ impl Cluster {
     /// The watchdog's word on a running container.
     pub fn container_finding(&mut self, id: ContainerId, finding: Finding) {
         if self.container(id).is_some() {
-            self.job_to_save(id.job).record.replace_finding(finding);
+            self.job_to_save(id.job).record.note_watchdog(id, finding);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Growing a job's containers after one runs out of memory, and remembering what worked.
 
 use creel_types::node::{Activity, MemoryKind, capability};
-use creel_types::{ContainerId, Finding, JobState, Mebibytes, Resources, Severity, Time};
+use creel_types::{ContainerId, Finding, JobState, Mebibytes, Resources, Severity, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::*;
@@ -10,6 +10,10 @@ const GROWN: &str = "memory-grown";
 const AT_CAP: &str = "memory-at-cap";
 /// Less than this is not worth a container's restart.
 const SMALLEST_STEP: Mebibytes = Mebibytes(16);
+/// Spark's default for one task.
+const TASK_ATTEMPTS: usize = 4;
+/// A driver that gives up stops within this long of the last failure.
+const GIVING_UP: Span = Span::seconds(10);
 
 /// The size that a job's containers get in place of one that they ask for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -218,6 +222,29 @@ impl Job {
             Role::Master | Role::Worker => true,
         };
         self.record.submission.growth && runs_again && !at_cap
+    }
+
+    /// A master inside a client-mode driver reports success however the driver ended. One that
+    /// leaves on the heels of repeated deaths, with no larger size to try, has in fact given up.
+    pub(crate) fn defeat_by_memory(&self, now: Time) -> Option<Outcome> {
+        let deaths = self.containers().filter_map(|it| match **it.end.as_ref()? {
+            End { at, cause: Cause::OutOfMemory { replaced_by, .. }, .. } => {
+                Some((at, replaced_by))
+            }
+            _ => None,
+        });
+        let deaths: Vec<_> = deaths.collect();
+        let &(at, replaced_by) = deaths.iter().max()?;
+        let gave_up =
+            deaths.len() >= TASK_ATTEMPTS && replaced_by.is_none() && now - at < GIVING_UP;
+        (gave_up && self.record.submission.work.is_unmanaged()).then(|| {
+            let message = format!(
+                "Its driver stopped right after the last of {} executors ran out of memory, so it \
+                 is taken to have failed: in client mode, only spark-submit's status says for sure.",
+                deaths.len()
+            );
+            Outcome::new(now, JobState::Failed, Finding::OUT_OF_MEMORY, message, "")
+        })
     }
 
     pub(crate) fn is_outgrown(&self, container: &Container) -> bool {

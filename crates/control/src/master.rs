@@ -102,7 +102,7 @@ impl Cluster {
             endpoint.tracking_url = Some(url);
         }
         let outcome = match verdict.state {
-            JobState::Succeeded => job.record.success(now),
+            JobState::Succeeded => job.defeat_by_memory(now).unwrap_or(job.record.success(now)),
             state => {
                 let said = Some(verdict.diagnostics).filter(|text| !text.trim().is_empty());
                 let message = said.unwrap_or_else(|| format!("Its master reported it {state}."))
