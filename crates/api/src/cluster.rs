@@ -33,6 +33,7 @@ pub struct Node {
     /// Granted to containers.
     pub running: Resources,
     pub used_mb: Mebibytes,
+    pub memory: crate::MemorySplit,
     pub containers: u32,
     pub holds: Vec<Hold>,
     /// How memory limits are kept.

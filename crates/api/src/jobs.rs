@@ -125,6 +125,13 @@ pub struct JobFilter {
     pub limit: Option<usize>,
 }
 
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct HistoryFilter {
+    /// Only the newest so many containers.
+    pub limit: Option<usize>,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct JobDetail {
     #[serde(flatten)]

@@ -5,10 +5,12 @@ mod cluster;
 pub mod framing;
 mod jobs;
 pub mod link;
+mod monitoring;
 
 pub use client::{Client, Error};
 pub use cluster::*;
 pub use jobs::*;
+pub use monitoring::*;
 
 /// Every native route starts with this.
 pub const PREFIX: &str = "/api/v1";

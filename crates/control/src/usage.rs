@@ -215,7 +215,7 @@ impl Job {
     }
 
     /// A YARN job whose workers have all had nothing to do for a while.
-    pub(crate) fn idleness(&self, now: Time) -> Option<Finding> {
+    pub fn idleness(&self, now: Time) -> Option<Finding> {
         let workers = self.live().filter(|container| container.role == Role::Worker);
         let (mut count, mut held, mut active) = (0, Resources::default(), Time::default());
         for worker in workers {

@@ -1,6 +1,7 @@
 //! The manager daemon: the sockets, the clock and the disk around [`creel_control::Cluster`].
 
 mod access;
+mod census;
 mod engine;
 mod http;
 mod links;

@@ -6,6 +6,7 @@ use creel_core::{NodeId, QueueStatus};
 use creel_types::node::capability;
 use creel_types::{JobId, Time};
 
+use crate::census::memory_split;
 use crate::state::{State, no_such_job};
 use crate::term::Site;
 
@@ -115,19 +116,15 @@ impl State {
         let node = self.cluster.node(id);
         let info = node.record.info.clone();
         let status = self.cluster.scheduler().node(id).expect("the scheduler knows every node");
-        let (state, problem) = match node.condition() {
-            NodeCondition::Ready => ("ready", None),
-            NodeCondition::Draining => ("draining", None),
-            NodeCondition::Drained => ("drained", None),
-            NodeCondition::Unhealthy(problem) => ("unhealthy", Some(problem)),
-            NodeCondition::Disconnected => (
-                "disconnected",
-                Some("its agent is not connected; its containers may still run".into()),
-            ),
-            NodeCondition::Lost => (
-                "lost",
-                Some("its agent stayed away; start it, or use `creel nodes forget`".into()),
-            ),
+        let problem = match node.condition() {
+            NodeCondition::Ready | NodeCondition::Draining | NodeCondition::Drained => None,
+            NodeCondition::Unhealthy(problem) => Some(problem),
+            NodeCondition::Disconnected => {
+                Some("its agent is not connected; its containers may still run".into())
+            }
+            NodeCondition::Lost => {
+                Some("its agent stayed away; start it, or use `creel nodes forget`".into())
+            }
         };
         let hold = |hold: creel_core::HoldStatus| api::Hold {
             job: self.job_name(hold.job),
@@ -144,7 +141,8 @@ impl State {
             host: info.host,
             rack: info.rack,
             labels: info.labels,
-            state: state.into(),
+            state: node_state(&node.condition()).into(),
+            memory: memory_split(node, &status),
             problem,
             capacity: info.capacity,
             running: status.running,
@@ -154,6 +152,17 @@ impl State {
             enforcement: info.enforcement,
             capabilities: info.capabilities,
         }
+    }
+}
+
+pub fn node_state(condition: &NodeCondition) -> &'static str {
+    match condition {
+        NodeCondition::Ready => "ready",
+        NodeCondition::Draining => "draining",
+        NodeCondition::Drained => "drained",
+        NodeCondition::Unhealthy(_) => "unhealthy",
+        NodeCondition::Disconnected => "disconnected",
+        NodeCondition::Lost => "lost",
     }
 }
 

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::{Extension, Json};
 use creel_api as api;
 use creel_api::link::Program;
-use creel_control::{JobRecord, Submission, Work, Workers};
+use creel_control::{Container, JobRecord, Submission, Work, Workers};
 use creel_types::JobId;
 
 use super::reply::{Body, Error, NamedJob, Params, Reply, bad_request};
@@ -104,7 +104,7 @@ pub async fn preview(
 }
 
 /// Jobs, ended ones too, oldest first.
-#[utoipa::path(get, path = "/jobs", params(api::JobFilter), responses((status = OK, body = Vec<api::Job>)))]
+#[utoipa::path(get, path = "/jobs", operation_id = "list_jobs", params(api::JobFilter), responses((status = OK, body = Vec<api::Job>)))]
 pub async fn list(
     State(term): State<Term>,
     Params(mut filter): Params<api::JobFilter>,
@@ -140,11 +140,16 @@ fn matches(filter: &api::JobFilter, named: Option<JobId>, job: &JobRecord) -> bo
 }
 
 /// A job with its containers and its timeline.
-#[utoipa::path(get, path = "/jobs/{id}", params(("id" = String, Path)), responses((status = OK, body = api::JobDetail), (status = "4XX", body = api::Problem)))]
-pub async fn detail(State(term): State<Term>, NamedJob(id): NamedJob) -> Reply<api::JobDetail> {
+#[utoipa::path(get, path = "/jobs/{id}", operation_id = "job_detail", params(("id" = String, Path), api::HistoryFilter), responses((status = OK, body = api::JobDetail), (status = "4XX", body = api::Problem)))]
+pub async fn detail(
+    State(term): State<Term>,
+    NamedJob(id): NamedJob,
+    Params(filter): Params<api::HistoryFilter>,
+) -> Reply<api::JobDetail> {
+    let limit = filter.limit.unwrap_or(usize::MAX);
     let in_memory = term.engine.try_call(move |state, now| {
         let job = state.job(id)?;
-        let history = job.containers().map(views::container).collect();
+        let history = newest(job.containers(), limit);
         Ok((
             api::JobDetail {
                 job: state.job_view(now, job),
@@ -157,10 +162,19 @@ pub async fn detail(State(term): State<Term>, NamedJob(id): NamedJob) -> Reply<a
     let (mut detail, settled) = in_memory.await?;
     if settled {
         let remains = term.engine.remains(id).await?;
-        detail.history = remains.containers.iter().map(views::container).collect();
+        detail.history = newest(remains.containers.iter(), limit);
         detail.timeline = remains.timeline;
     }
     Ok(Json(detail))
+}
+
+fn newest<'a>(
+    all: impl DoubleEndedIterator<Item = &'a Container>,
+    limit: usize,
+) -> Vec<api::Container> {
+    let mut newest: Vec<_> = all.rev().take(limit).map(views::container).collect();
+    newest.reverse();
+    newest
 }
 
 /// Why a job waits, how it fares, or why it ended.

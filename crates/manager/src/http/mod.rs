@@ -1,11 +1,14 @@
 //! The HTTP port: its routes, and the connections that carry them.
 
+mod charts;
 mod cluster;
 mod guard;
 mod jobs;
 mod logs;
 mod nodes;
+mod page;
 mod reply;
+mod summaries;
 mod tokens;
 
 use std::sync::LazyLock;
@@ -13,7 +16,7 @@ use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 use creel_control::Refused;
 use creel_yarn::ipc::Peer;
 use hyper::server::conn::http1;
@@ -53,6 +56,10 @@ fn native() -> OpenApiRouter<Term> {
         .routes(routes!(nodes::drain))
         .routes(routes!(nodes::resume))
         .routes(routes!(nodes::link))
+        .routes(routes!(summaries::overview))
+        .routes(routes!(summaries::node_page))
+        .routes(routes!(summaries::usage))
+        .routes(routes!(charts::chart))
         .routes(routes!(tokens::list, tokens::create))
         .routes(routes!(tokens::revoke));
     let document = OpenApi::new(Info::new("Creel", env!("CARGO_PKG_VERSION")), Paths::new());
@@ -61,7 +68,7 @@ fn native() -> OpenApiRouter<Term> {
 
 static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(|| native().into_openapi());
 
-/// Whatever is routed here stands behind the guard.
+/// All but the page's own files stands behind the guard.
 pub fn routes(term: Term) -> Router {
     let not_found = || async {
         Error(Refused::new("not-found", "there is no such route; /api/v1/openapi.json lists them"))
@@ -69,9 +76,11 @@ pub fn routes(term: Term) -> Router {
     Router::from(native())
         .route("/api/v1/openapi.json", get(|| async { Json(&*DOCUMENT) }))
         .fallback(not_found)
+        .layer(Extension(summaries::LastOverview::default()))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(middleware::from_fn_with_state(term.clone(), guard::identify))
         .with_state(term)
+        .merge(page::routes())
 }
 
 /// What a manager answers between terms.

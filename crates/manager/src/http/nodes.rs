@@ -33,7 +33,7 @@ async fn with_node<T: Send + 'static>(
 }
 
 /// Every known node, by name.
-#[utoipa::path(get, path = "/nodes", responses((status = OK, body = Vec<api::Node>)))]
+#[utoipa::path(get, path = "/nodes", operation_id = "list_nodes", responses((status = OK, body = Vec<api::Node>)))]
 pub async fn list(State(term): State<Term>) -> Reply<Vec<api::Node>> {
     let mut nodes: Vec<_> = term
         .engine
@@ -44,7 +44,7 @@ pub async fn list(State(term): State<Term>) -> Reply<Vec<api::Node>> {
 }
 
 /// A node with its containers.
-#[utoipa::path(get, path = "/nodes/{name}", params(("name" = String, Path)), responses((status = OK, body = api::NodeDetail), (status = "4XX", body = api::Problem)))]
+#[utoipa::path(get, path = "/nodes/{name}", operation_id = "node_detail", params(("name" = String, Path)), responses((status = OK, body = api::NodeDetail), (status = "4XX", body = api::Problem)))]
 pub async fn detail(State(term): State<Term>, Path(name): Path<String>) -> Reply<api::NodeDetail> {
     with_node(term, name, |state, _, node| {
         let containers =

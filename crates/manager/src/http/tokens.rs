@@ -15,7 +15,7 @@ fn view(TokenRecord { id, user, role, created, revoked }: TokenRecord) -> api::T
 }
 
 /// Every token, without its secret.
-#[utoipa::path(get, path = "/tokens", responses((status = OK, body = Vec<api::Token>)))]
+#[utoipa::path(get, path = "/tokens", operation_id = "list_tokens", responses((status = OK, body = Vec<api::Token>)))]
 pub async fn list(State(term): State<Term>, _: Admin) -> Reply<Vec<api::Token>> {
     Ok(Json(term.site.access.tokens().into_iter().map(view).collect()))
 }

@@ -1,0 +1,128 @@
+//! A job's timeline, drawn as SVG. The page's style sheet finds each part by its colour here, and
+//! gives it the theme's.
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use creel_api as api;
+use creel_types::{Mebibytes, Sample, Span};
+use plotters::prelude::*;
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+use super::reply::{Error, NamedJob, Params};
+use crate::term::Term;
+
+const HEIGHT: u32 = 190;
+const TEXT: RGBColor = RGBColor(0x66, 0x66, 0x66);
+const GRID: RGBColor = RGBColor(0xDD, 0xDD, 0xDD);
+const GRANTED: RGBColor = RGBColor(0x99, 0xCC, 0xDD);
+const USED: RGBColor = RGBColor(0x11, 0x77, 0x99);
+const HEAP: RGBColor = RGBColor(0x88, 0x55, 0xCC);
+const GC: RGBColor = RGBColor(0xCC, 0x44, 0x33);
+
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    /// Granted, used, and in JVMs' heaps.
+    Memory,
+    /// Seconds of garbage collection in each second, summed over the containers.
+    Gc,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Request {
+    #[param(inline)]
+    kind: Kind,
+    /// In pixels.
+    width: Option<u32>,
+}
+
+/// A chart of a job's memory or garbage collection since its first reading.
+#[utoipa::path(get, path = "/jobs/{id}/chart", params(("id" = String, Path), Request),
+    responses((status = OK, body = String, content_type = "image/svg+xml"), (status = "4XX", body = api::Problem)))]
+pub async fn chart(
+    State(term): State<Term>,
+    NamedJob(id): NamedJob,
+    Params(Request { kind, width }): Params<Request>,
+) -> Result<impl IntoResponse, Error> {
+    let live = term.engine.try_call(move |state, _| {
+        state.job(id).map(|job| (!job.is_settled()).then(|| job.timeline().to_vec()))
+    });
+    let timeline = match live.await? {
+        Some(timeline) => timeline,
+        None => term.engine.remains(id).await?.timeline,
+    };
+    let mut svg = String::new();
+    draw(&mut svg, kind, &timeline, width.unwrap_or(720).clamp(240, 2400))
+        .expect("drawing into a string cannot fail");
+    Ok(([(CONTENT_TYPE, "image/svg+xml")], svg))
+}
+
+type Series = (RGBColor, Vec<(f64, f64)>);
+
+fn series(kind: Kind, timeline: &[Sample]) -> Vec<Series> {
+    let second = |sample: &Sample| (sample.at - timeline[0].at).as_seconds();
+    let amounts = |part: fn(&Sample) -> Mebibytes| {
+        timeline.iter().map(|sample| (second(sample), part(sample).0 as f64)).collect()
+    };
+    let gc_rate = |pair: &[Sample]| {
+        let spent = pair[1].gc_time.saturating_sub(pair[0].gc_time);
+        let rate = spent.0 as f64 / (pair[1].at - pair[0].at).0.max(1) as f64;
+        [(second(&pair[0]), rate), (second(&pair[1]), rate)]
+    };
+    match kind {
+        Kind::Memory => vec![
+            (GRANTED, amounts(|it| it.granted)),
+            (USED, amounts(|it| it.used)),
+            (HEAP, amounts(|it| it.heap)),
+        ],
+        Kind::Gc => vec![(GC, timeline.windows(2).flat_map(gc_rate).collect())],
+    }
+}
+
+/// Ticks fall on round numbers of the first of `units` that `most` has two of.
+fn unit_for(most: f64, units: &[f64]) -> f64 {
+    units.iter().copied().find(|unit| most >= 2.0 * unit).unwrap_or(1.0)
+}
+
+fn draw(svg: &mut String, kind: Kind, timeline: &[Sample], width: u32) -> anyhow::Result<()> {
+    let mut series = series(kind, timeline);
+    series.retain(|(_, points)| points.iter().any(|&(_, amount)| amount > 0.0));
+    let points = series.iter().flat_map(|(_, points)| points);
+    let (end, most) = points.fold((5.0, 0.1), |(end, most), &(x, y)| (x.max(end), y.max(most)));
+    let across = unit_for(end, &[86_400.0, 3600.0, 60.0]);
+    let up = match kind {
+        Kind::Memory => unit_for(most, &[1024.0 * 1024.0, 1024.0]),
+        Kind::Gc => 1.0,
+    };
+    let area = SVGBackend::with_string(svg, (width, HEIGHT)).into_drawing_area();
+    let mut chart = ChartBuilder::on(&area)
+        .margin_top(8)
+        .margin_right(22)
+        .x_label_area_size(24)
+        .y_label_area_size(60)
+        .build_cartesian_2d(0.0..end / across, 0.0..most * 1.08 / up)?;
+    chart
+        .configure_mesh()
+        .disable_x_mesh()
+        .max_light_lines(0)
+        .bold_line_style(GRID)
+        .axis_style(GRID)
+        .label_style(("sans-serif", 14).into_font().color(&TEXT))
+        .x_labels(width as usize / 80)
+        .y_labels(6)
+        .x_label_formatter(&|x| Span((x * across * 1000.0).round() as u64).to_string())
+        .y_label_formatter(&|y| match kind {
+            Kind::Memory => Mebibytes((y * up).round() as u64).to_string(),
+            Kind::Gc => format!("{:.0}%", y * 100.0),
+        })
+        .draw()?;
+    for (colour, points) in series {
+        let scaled = points.into_iter().map(|(x, y)| (x / across, y / up));
+        let filled = AreaSeries::new(scaled, 0.0, colour.mix(0.25));
+        chart.draw_series(filled.border_style(colour.stroke_width(2)))?;
+    }
+    Ok(area.present()?)
+}

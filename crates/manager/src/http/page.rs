@@ -1,0 +1,40 @@
+//! The web page's files. They hold no data, so they stand outside the guard: whoever has a token
+//! needs them to sign in.
+
+use axum::Router;
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::routing::get;
+
+/// Nothing inline, nothing from elsewhere, and no frame around it.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types chart";
+
+macro_rules! files {
+    ($($kind:literal: $($name:literal)*;)*) => {
+        [$($((concat!("/page/", $name), $kind, include_str!(concat!("../../page/", $name))),)*)*]
+    };
+}
+
+pub fn routes() -> Router {
+    let index = ("/", "text/html; charset=utf-8", include_str!("../../page/index.html"));
+    let files = files! {
+        "image/svg+xml": "icon.svg";
+        "text/css": "theme.css" "parts.css";
+        "text/javascript": "main.js" "api.js" "dom.js" "format.js" "parts.js" "chart.js" "logs.js"
+            "views/overview.js" "views/jobs.js" "views/job.js" "views/nodes.js" "views/node.js"
+            "views/queues.js" "views/sign-in.js";
+    };
+    files.into_iter().chain([index]).fold(Router::new(), |routes, (path, kind, text)| {
+        let headers = [
+            (CONTENT_TYPE, kind),
+            (CONTENT_SECURITY_POLICY, POLICY),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (REFERRER_POLICY, "same-origin"),
+            (CACHE_CONTROL, "no-cache"),
+        ];
+        routes.route(path, get(move || async move { (headers, text) }))
+    })
+}
