@@ -65,6 +65,11 @@ export function moment(ms) {
   );
 }
 
+/** An application id ends in it, and explanations name a job by it. @param {Api["Job"]} job */
+export function jobNumber(job) {
+  return job.id.replace(/^application_\d+_0*/, "");
+}
+
 /** @param {Api["Job"]} job */
 export function waited(job) {
   return span((job.started_ms ?? job.finished_ms ?? Date.now()) - job.submitted_ms);

@@ -2,11 +2,11 @@
 
 import { Refusal, request } from "./api.js";
 import { h } from "./dom.js";
-import { sentence } from "./format.js";
+import { printable, sentence } from "./format.js";
 
 const TAIL_BYTES = 32 << 10;
 /** Older output is dropped beyond either, so that a chatty job cannot slow the page. */
-const KEPT = { characters: 300_000, pieces: 2000 };
+const KEPT = { characters: 300_000, runs: 1000 };
 const PAINT_EVERY_MS = 100;
 
 /** @param {Response} response @returns {AsyncGenerator<Api["LogEvent"]>} */
@@ -22,9 +22,8 @@ async function* events(response) {
 
 /** Keeps the newest text, and stays at its end unless the reader has scrolled away. */
 class Screen {
-  /** @type {{ kind: string, text: string, element?: HTMLElement }[]} */
-  pieces = [];
-  characters = 0;
+  /** Runs of output from one file each. @type {{ row: HTMLElement, body: HTMLElement, unpainted: string }[]} */
+  runs = [];
   timer = 0;
 
   /** @param {HTMLElement} element */
@@ -33,23 +32,40 @@ class Screen {
     element.replaceChildren();
   }
 
-  /** @param {string} kind @param {string} text */
-  add(kind, text) {
-    this.pieces.push({ kind, text });
-    this.characters += text.length;
-    while (this.characters > KEPT.characters || this.pieces.length > KEPT.pieces) {
-      const oldest = this.pieces.shift();
-      this.characters -= oldest?.text.length ?? 0;
-      oldest?.element?.remove();
-    }
+  /** @param {string} source @param {string} [container] */
+  begin(source, container) {
+    const body = h("span", source ? "" : "remark");
+    this.runs.push({
+      row: h("span", "run", h("span", { class: "source", title: container }, source), body),
+      body,
+      unpainted: "",
+    });
+    if (this.runs.length > KEPT.runs) this.runs.shift()?.row.remove();
+  }
+
+  /** @param {string} text */
+  add(text) {
+    const run = this.runs[this.runs.length - 1];
+    run.unpainted = (run.unpainted + text).slice(-KEPT.characters);
     this.timer ||= setTimeout(() => this.paint(), PAINT_EVERY_MS);
   }
 
   paint() {
     const { element } = this;
     const wasAtEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
-    const fresh = this.pieces.filter((piece) => !piece.element);
-    element.append(...fresh.map((piece) => (piece.element = h("span", piece.kind, piece.text))));
+    for (const run of this.runs.filter((it) => it.unpainted)) {
+      run.body.append(printable(run.unpainted));
+      run.unpainted = "";
+      if (!run.row.isConnected) element.append(run.row);
+    }
+    for (let excess = element.textContent.length - KEPT.characters; excess > 0;) {
+      const { row, body } = this.runs[0];
+      const oldest = body.firstChild;
+      if (this.runs.length === 1 && oldest === body.lastChild) break;
+      excess -= oldest?.textContent?.length ?? 0;
+      oldest?.remove();
+      if (!body.firstChild && this.runs.shift()) row.remove();
+    }
     if (wasAtEnd) element.scrollTop = element.scrollHeight;
     this.timer = 0;
   }
@@ -65,31 +81,38 @@ export async function followLogs(element, job, container, signal) {
   /** A character may be split between two chunks of a file. @type {Map<string, TextDecoder>} */
   const decoders = new Map();
   let lastSource = "";
+  /** @param {string} text */
+  function remark(text) {
+    screen.begin("");
+    screen.add(text);
+    lastSource = "";
+  }
   try {
     const query = { follow: true, tail: TAIL_BYTES, container };
     for await (const event of events(await request(["jobs", job, "logs"], query, { signal }))) {
       if ("output" in event) {
         const { container, role, file, skipped, bytes } = event.output;
-        const source = `${role} · ${container} · ${file}`;
+        const source = `${container} ${file}`;
         const decoder = decoders.get(source) ?? new TextDecoder();
         decoders.set(source, decoder);
-        if (source !== lastSource) screen.add("source", (lastSource = source));
-        if (skipped) screen.add("remark", `The size cap dropped ${skipped} bytes here.`);
+        if (skipped) remark(`The size cap dropped ${skipped} bytes here.`);
+        if (source !== lastSource) screen.begin(`${role} ${file}`, `Container ${container}`);
+        lastSource = source;
         const text = decoder.decode(
           Uint8Array.from(atob(bytes), (byte) => byte.charCodeAt(0)),
           { stream: true },
         );
-        screen.add("", text.replace(/\r\n?/g, "\n"));
+        screen.add(text.replace(/\r\n?/g, "\n"));
       } else if ("unavailable" in event) {
-        screen.add("remark", `The logs of ${event.unavailable.container} cannot be read: ${event.unavailable.cause}.`);
+        remark(`The logs of ${event.unavailable.container} cannot be read: ${event.unavailable.cause}.`);
       } else if ("ended" in event) {
-        screen.add("remark", `The job has ended${lastSource ? "" : " without output"}.`);
+        remark(`The job has ended${decoders.size ? "" : " without output"}.`);
         return true;
       }
     }
   } catch (error) {
     if (error instanceof Refusal && error.status < 500) {
-      screen.add("remark", sentence(error.message));
+      remark(sentence(error.message));
       return true;
     }
   }

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h, show } from "../dom.js";
-import { counted, memoryOrDash, moment, ran, waited } from "../format.js";
+import { counted, jobNumber, memoryOrDash, moment, ran, waited } from "../format.js";
 import { badge, card, empty, filters, jobLink, link, quiet, table } from "../parts.js";
 
 const STATES = ["waiting", "running", "succeeded", "failed", "killed"];
@@ -48,7 +48,7 @@ export function jobs(view) {
 /** @param {Api["Job"][]} found */
 function rows(found) {
   return table(found, [
-    ["Id", "figure minor", (job) => quiet(job.id.replace(/^application_\d+_0*/, ""))],
+    ["Id", "figure minor", (job) => quiet(jobNumber(job))],
     ["Name", "grows", jobLink],
     ["State", "", (job) => h("span", "row", badge(job.state), job.trouble && badge(job.trouble, "critical"))],
     ["User", "minor", (job) => link(job.user, ["jobs"], { user: job.user })],

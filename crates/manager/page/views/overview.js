@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h, show } from "../dom.js";
-import { counted, memory, number, ran, span } from "../format.js";
+import { counted, jobNumber, memory, number, ran, span } from "../format.js";
 import {
   badge,
   bar,
@@ -120,7 +120,11 @@ function running({ running: jobs, jobs: counts }) {
       ["gap", most - granted],
     ]);
   const rows = table(jobs, [
-    ["Job", "grows", (job) => h("div", "", jobLink(job), h("small", "quiet", `${job.user} · ${job.queue}`))],
+    [
+      "Job",
+      "grows",
+      (job) => h("div", "", jobLink(job), h("small", "quiet", `job ${jobNumber(job)} · ${job.user} · ${job.queue}`)),
+    ],
     ["Memory", "gauge minor", use],
     ["Used", "figure", (job) => memory(job.used_mb)],
     ["Granted", "figure", (job) => memory(job.running.memory_mb)],

@@ -14,6 +14,9 @@ use super::reply::{Error, NamedJob, Params};
 use crate::term::Term;
 
 const HEIGHT: u32 = 190;
+/// Ticks fall on round numbers of the largest unit that suits.
+const TIME_UNITS: [f64; 3] = [86_400.0, 3600.0, 60.0];
+const MEMORY_UNITS: [(f64, &str); 2] = [(1024.0 * 1024.0, "TB"), (1024.0, "GB")];
 const TEXT: RGBColor = RGBColor(0x66, 0x66, 0x66);
 const GRID: RGBColor = RGBColor(0xDD, 0xDD, 0xDD);
 const GRANTED: RGBColor = RGBColor(0x99, 0xCC, 0xDD);
@@ -82,21 +85,14 @@ fn series(kind: Kind, timeline: &[Sample]) -> Vec<Series> {
     }
 }
 
-/// Ticks fall on round numbers of the first of `units` that `most` has two of.
-fn unit_for(most: f64, units: &[f64]) -> f64 {
-    units.iter().copied().find(|unit| most >= 2.0 * unit).unwrap_or(1.0)
-}
-
 fn draw(svg: &mut String, kind: Kind, timeline: &[Sample], width: u32) -> anyhow::Result<()> {
     let mut series = series(kind, timeline);
     series.retain(|(_, points)| points.iter().any(|&(_, amount)| amount > 0.0));
     let points = series.iter().flat_map(|(_, points)| points);
     let (end, most) = points.fold((5.0, 0.1), |(end, most), &(x, y)| (x.max(end), y.max(most)));
-    let across = unit_for(end, &[86_400.0, 3600.0, 60.0]);
-    let up = match kind {
-        Kind::Memory => unit_for(most, &[1024.0 * 1024.0, 1024.0]),
-        Kind::Gc => 1.0,
-    };
+    let across = TIME_UNITS.into_iter().find(|unit| end >= 3.0 * unit).unwrap_or(1.0);
+    let (up, up_name) =
+        MEMORY_UNITS.into_iter().find(|&(unit, _)| most >= unit).unwrap_or((1.0, "MB"));
     let area = SVGBackend::with_string(svg, (width, HEIGHT)).into_drawing_area();
     let mut chart = ChartBuilder::on(&area)
         .margin_top(8)
@@ -115,8 +111,8 @@ fn draw(svg: &mut String, kind: Kind, timeline: &[Sample], width: u32) -> anyhow
         .y_labels(6)
         .x_label_formatter(&|x| Span((x * across * 1000.0).round() as u64).to_string())
         .y_label_formatter(&|y| match kind {
-            Kind::Memory => Mebibytes((y * up).round() as u64).to_string(),
-            Kind::Gc => format!("{:.0}%", y * 100.0),
+            Kind::Memory => format!("{} {up_name}", (y * 100.0).round() / 100.0),
+            Kind::Gc => format!("{:.0}%", y * up * 100.0),
         })
         .draw()?;
     for (colour, points) in series {
