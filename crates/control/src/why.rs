@@ -77,7 +77,9 @@ fn ended(outcome: &Outcome, findings: &[Finding]) -> Why {
     };
     if outcome.state == JobState::Failed {
         for finding in findings.iter().filter(a_cause) {
-            why.message += &format!("\n{}", finding.message);
+            if !why.message.contains(&finding.message) {
+                why.message += &format!("\n{}", finding.message);
+            }
             why.remedy.clone_from(&finding.fix);
         }
     }

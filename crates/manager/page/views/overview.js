@@ -24,6 +24,8 @@ import {
 
 /** Beyond this, tiles are too small for words. */
 const MOST_LABELLED_TILES = 36;
+/** Later jobs in a list get only their reason and their start. */
+const TOLD_IN_FULL = 4;
 
 /** @param {Record<string, number>} counts */
 const sum = (counts) => Object.values(counts).reduce((all, count) => all + count, 0);
@@ -76,21 +78,22 @@ function tile({ first, last, nodes, memory: split, held_for }, skip, isDense) {
   );
 }
 
-/** @param {Api["Job"]} job @param {Api["Why"]} why @param {HTMLElement} label @param {string} age */
-function story(job, why, label, age) {
+/** @param {Api["Job"]} job @param {Api["Why"]} why @param {HTMLElement} label @param {string} age @param {number} place */
+function story(job, why, label, age, place) {
   const heading = h(
     "div",
     "heading",
     h("span", "row", jobLink(job), label),
     quiet(`${job.user} · ${job.queue} · ${age}`),
   );
-  return h("article", "", heading, outlook(why), prose(why.message, "clamped"), prose(why.remedy, "quiet clamped"));
+  const words = place < TOLD_IN_FULL ? [prose(why.message, "clamped"), prose(why.remedy, "quiet clamped")] : [];
+  return h("article", "", heading, outlook(why), ...words);
 }
 
 /** @param {Api["Shortlist"]} list */
 function waiting({ total: count, first }) {
-  const stories = first.map(({ job, why }) =>
-    story(job, why, badge(why.reason, "waiting"), span(Date.now() - job.submitted_ms)),
+  const stories = first.map(({ job, why }, place) =>
+    story(job, why, badge(why.reason, "waiting"), span(Date.now() - job.submitted_ms), place),
   );
   const all = count > 0 && link(outOf(first.length, count, "job"), ["jobs"], { state: "waiting" });
   return card("Waiting", all, ...(count ? stories : [empty("Nothing is waiting.")]));
@@ -98,12 +101,12 @@ function waiting({ total: count, first }) {
 
 /** @param {Api["Shortlist"]} list */
 function trouble({ total: count, first }) {
-  const stories = first.map(({ job, why }) => {
+  const stories = first.map(({ job, why }, place) => {
     const age = job.finished_ms ? `failed ${span(Date.now() - job.finished_ms)} ago` : job.state;
     const [worst] = why.findings.filter((finding) => finding.severity !== "info");
     const told =
       worst && !job.finished_ms ? { ...why, message: worst.message, remedy: worst.fix, expected_start_ms: null } : why;
-    return story(job, told, badge(worst?.code ?? why.reason, worst?.severity ?? "failed"), age);
+    return story(job, told, badge(worst?.code ?? why.reason, worst?.severity ?? "failed"), age, place);
   });
   return card("In trouble", outOf(first.length, count, "job"), ...stories);
 }
