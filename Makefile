@@ -3,6 +3,7 @@ VENV ?= .cache/venv
 BIN := $(abspath $(VENV))/bin
 TOOLS := $(VENV)/.tools
 SPARK := $(VENV)/.spark
+ENGINES := $(VENV)/.engines
 RELEASE := target/release/creel
 PYTEST := PATH="$(BIN):$$PATH" $(BIN)/pytest
 PYTHON_SOURCE = $(shell git ls-files '*.py' ':!:tests/*' ':!:*/test_*.py' ':!:*/conftest.py')
@@ -35,7 +36,7 @@ e2e: debug $(TOOLS) java
 	$(PYTEST) tests/e2e -m "not slow"
 
 # Other engines and versions: a jar job, XGBoost, Spark 3.5.
-test-slow: debug $(TOOLS) java
+test-slow: debug $(TOOLS) $(ENGINES) .cache/spark35/.spark java
 	$(PYTEST) tests/e2e -m slow
 
 rust:
@@ -54,6 +55,15 @@ $(SPARK): examples/requirements.txt | $(VENV)/pyvenv.cfg
 
 $(TOOLS): tests/requirements.txt $(SPARK)
 	$(BIN)/pip install --quiet -r $<
+	touch $@
+
+$(ENGINES): tests/requirements-engines.txt $(SPARK)
+	$(BIN)/pip install --quiet -r $<
+	touch $@
+
+.cache/spark35/.spark: | $(VENV)/pyvenv.cfg
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet pyspark==3.5.10
 	touch $@
 
 include $(wildcard make/*.mk)
