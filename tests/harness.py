@@ -65,6 +65,7 @@ class Client:
     def __init__(self, env, prefix=()):
         self.env = env
         self.prefix = list(prefix)
+        self.spawned = []
 
     def run(self, *command, check=True, timeout=300, **options):
         options.setdefault("env", self.env)
@@ -77,9 +78,11 @@ class Client:
         options.setdefault("env", self.env)
         with open(log, "a") as output:
             words = [*self.prefix, *map(str, command)]
-            return subprocess.Popen(
+            process = subprocess.Popen(
                 words, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options
             )
+        self.spawned.append(process)
+        return process
 
     def creel(self, *arguments, **options):
         return self.run(CREEL, *arguments, **options)
@@ -128,6 +131,9 @@ class Cluster(Client):
 
     def close(self):
         """Checks the books, as after every test, and stops."""
+        for process in self.spawned:
+            if process is not self.process:
+                process.kill()
         if self.process.poll() is None:
             audit = self.creel("audit", check=False)
             self.stop()

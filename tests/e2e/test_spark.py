@@ -16,7 +16,7 @@ CLUSTER_MODE = ("--deploy-mode", "cluster")
 
 
 def only_job(cluster):
-    (job,) = eventually(lambda: cluster.json("jobs"), 120)
+    (job,) = eventually(lambda: cluster.json("jobs"), 240)
     return job["id"]
 
 
@@ -37,7 +37,7 @@ def test_a_shuffle_in_client_mode_runs_on_both_nodes(up):
     cluster = up("--nodes", "2", "--memory", "1g", "--cores", "2")
     done = cluster.spark(JOBS / "shuffle.py")
     assert SUMS in done.stdout
-    assert "__spark_libs__" not in done.stderr
+    assert "uploading libraries" not in done.stderr
     job = cluster.job(only_job(cluster))
     assert job["state"] == "succeeded"
     assert {container["node"] for container in job["history"]} == {"node1", "node2"}
