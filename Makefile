@@ -8,7 +8,7 @@ RELEASE := target/release/creel
 PYTEST := PATH="$(BIN):$$PATH" $(BIN)/pytest
 PYTHON_SOURCE = $(shell git ls-files '*.py' ':!:tests/*' ':!:*/test_*.py' ':!:*/conftest.py')
 
-.PHONY: build demo test lint unit e2e test-slow java rust debug
+.PHONY: build demo test lint unit e2e test-slow java rust protoc etcd debug
 
 build: rust
 	cargo build --release --locked
@@ -18,19 +18,19 @@ demo: build $(SPARK) java
 
 test: lint unit e2e
 
-lint: rust $(TOOLS)
+lint: rust protoc $(TOOLS)
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(PYTHON_SOURCE)
 	$(BIN)/shellcheck -x .ci/run $(shell git ls-files '*.sh')
 
-unit: rust java
-	cargo test --workspace --locked
+unit: rust protoc etcd java
+	cargo test --workspace --all-features --locked
 
-debug: rust
-	cargo build --locked
+debug: rust protoc
+	cargo build --all-features --locked
 
 e2e: debug $(TOOLS) java
 	$(PYTEST) tests/e2e -m "not slow"
@@ -41,6 +41,12 @@ test-slow: debug $(TOOLS) $(ENGINES) .cache/spark35/.spark java
 
 rust:
 	@command -v cargo >/dev/null || { echo "Install Rust 1.95 or newer with rustup, then try again."; exit 1; }
+
+protoc:
+	@command -v protoc >/dev/null || scripts/install.sh protobuf-compiler "protoc, which the etcd client needs"
+
+etcd:
+	@command -v etcd >/dev/null || scripts/install.sh etcd-server "etcd"
 
 java:
 	@command -v javac >/dev/null || scripts/install.sh default-jdk-headless "a JDK, version 17 or 21"

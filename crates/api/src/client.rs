@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use reqwest::header::{CONNECTION, UPGRADE};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Upgraded, Url};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Upgraded, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -56,13 +56,23 @@ impl Client {
                 Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
             parsed.ok_or_else(|| Error::BadUrl(url.into()))
         };
-        let managers = urls.split(',').map(parse).collect::<Result<_, _>>()?;
+        let managers: Arc<[Url]> = urls.split(',').map(parse).collect::<Result<_, _>>()?;
         let builder = reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_PATIENCE);
         let builder = builder
             .tcp_user_timeout(UNACKNOWLEDGED_PATIENCE)
             .tcp_keepalive(UNACKNOWLEDGED_PATIENCE);
+        let (token, authority) = token.as_deref().map(split_token).unzip();
+        let builder = match authority.flatten() {
+            Some(der) => builder.tls_built_in_root_certs(false).add_root_certificate(
+                Certificate::from_der(&der).map_err(|error| unreachable(urls, &error))?,
+            ),
+            // Reading the system's authorities takes longer than a whole command on loopback.
+            None => {
+                builder.tls_built_in_root_certs(managers.iter().any(|url| url.scheme() == "https"))
+            }
+        };
         let http = builder.build().map_err(|error| unreachable(urls, &error))?;
-        Ok(Self { http, managers, leader: Arc::default(), token })
+        Ok(Self { http, managers, leader: Arc::default(), token: token.map(Into::into) })
     }
 
     /// The manager that answered last, without a trailing slash.
@@ -177,7 +187,10 @@ impl Client {
     /// Opens an agent's link.
     pub async fn link(&self) -> Result<Channel<Upgraded, ToAgent, FromAgent>, Error> {
         let upgrade = |request: RequestBuilder| {
-            request.header(CONNECTION, "upgrade").header(UPGRADE, link::PROTOCOL)
+            request
+                .header(CONNECTION, "upgrade")
+                .header(UPGRADE, link::PROTOCOL)
+                .timeout(link::PING_EVERY + Duration::from_secs(1))
         };
         let response = self.send(Method::GET, &["link"], upgrade).await?;
         response.upgrade().await.map(channel).map_err(|error| unreachable(self.url(), &error))

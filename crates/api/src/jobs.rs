@@ -73,6 +73,8 @@ impl Default for NewJob {
 pub struct Job {
     /// A native job's number, or a YARN job's application id. Routes take either for any job.
     pub id: String,
+    /// Unlike a number, this can never name a job of another cluster.
+    pub application_id: String,
     pub name: String,
     pub user: String,
     pub queue: String,

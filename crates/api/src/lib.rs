@@ -6,11 +6,13 @@ pub mod framing;
 mod jobs;
 pub mod link;
 mod monitoring;
+mod token;
 
 pub use client::{Client, Error};
 pub use cluster::*;
 pub use jobs::*;
 pub use monitoring::*;
+pub use token::{join_token, split_token};
 
 /// Every native route starts with this.
 pub const PREFIX: &str = "/api/v1";

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use creel_types::node::{ExitReport, NodeInfo, RunningContainer, Usage};
 use creel_types::{ContainerId, Finding, JobId, Mebibytes, Resources, Span, Time};
@@ -18,6 +19,7 @@ pub const PROTOCOL: &str = "creel-link";
 pub const VERSION: u32 = 1;
 /// The oldest peer this build still talks to.
 pub const OLDEST_VERSION: u32 = 1;
+pub const PING_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -64,6 +66,8 @@ pub struct Hello {
 #[serde(rename_all = "kebab-case")]
 pub enum ToAgent {
     Welcome(Welcome),
+    /// Fills a silence of [`PING_EVERY`], so that a frozen manager is told from a quiet one.
+    Ping,
     /// Final: trying again will not help.
     Refused(String),
     /// Starts a native copy or a YARN master. An id the agent already knows is ignored.

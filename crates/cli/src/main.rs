@@ -55,6 +55,8 @@ enum Command {
     Audit(audit::Args),
     /// Run the manager of a real cluster
     Manager(manager::Args),
+    /// Move a cluster's state between SQLite and etcd
+    State(state::Args),
     /// Run one node of a real cluster
     Agent(agent::Args),
     /// Print completions for a shell
@@ -80,6 +82,7 @@ fn main() -> ExitCode {
         Command::Login(args) => login::run(args),
         Command::Audit(args) => audit::run(args),
         Command::Manager(args) => manager::run(args),
+        Command::State(args) => state::run(args),
         Command::Agent(args) => agent::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Supervisor(args) => supervisor::run(args),

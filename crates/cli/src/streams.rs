@@ -85,7 +85,7 @@ impl Printer {
                     self.output((container, file), &role, skipped, &bytes)?
                 }
                 Some(Ok(LogEvent::Waiting(why))) => {
-                    note(format!("job {job} waits: {} {}", why.message, why.remedy))
+                    note(format!("waiting: {} {}", why.message, why.remedy))
                 }
                 Some(Ok(LogEvent::Unavailable { container, cause })) => {
                     note(format!("cannot read the logs of container {container}: {cause}"))

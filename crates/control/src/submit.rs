@@ -59,7 +59,10 @@ impl Cluster {
     ) -> (Option<QueueStatus>, Result<Why, Refused>) {
         let queue = self.scheduler.route(&routing_spec(&submission, now)).ok();
         let why = self.admit(now, PROPOSED, submission).map(|_| {
-            let why = self.scheduler.explain(now, PROPOSED).map_or_else(Why::starting, Why::from);
+            let why = self
+                .scheduler
+                .explain(now, PROPOSED)
+                .map_or_else(Why::starting, |it| self.waiting(it));
             self.tell_scheduler(now, Event::JobEnded { job: PROPOSED, succeeded: false });
             why
         });

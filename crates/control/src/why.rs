@@ -5,6 +5,8 @@ use creel_types::{Finding, JobId, JobState, Sample, Severity, Time, counted};
 
 use crate::*;
 
+const BLOCKERS_NAMED: usize = 3;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Why {
     /// Stable and kebab-case.
@@ -61,11 +63,26 @@ impl Cluster {
         findings.sort_by_key(|finding| finding.severity);
         let why = match &job.record.outcome {
             Some(outcome) => ended(outcome, &findings),
-            None => {
-                self.scheduler.explain(now, id).map_or_else(|| running(job, &findings), Why::from)
-            }
+            None => self
+                .scheduler
+                .explain(now, id)
+                .map_or_else(|| running(job, &findings), |it| self.waiting(it)),
         };
         Some(Why { findings, ..why })
+    }
+
+    /// The scheduler knows the jobs in the way by number; people know them by name.
+    pub(crate) fn waiting(&self, explanation: Explanation) -> Why {
+        let mut why = Why::from(explanation);
+        for job in why.blocked_by.iter().take(BLOCKERS_NAMED).filter_map(|&id| self.job(id)) {
+            let Submission { user, name, .. } = &job.record.submission;
+            why.message += &format!(
+                " Job {} is {user}'s ({name}) and has {}.",
+                job.record.id,
+                job.reading().granted
+            );
+        }
+        why
     }
 }
 

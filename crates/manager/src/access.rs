@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
+use std::num::NonZeroU32;
 use std::sync::{PoisonError, RwLock};
 
 use base64::Engine;
@@ -13,11 +14,13 @@ use creel_types::Time;
 use creel_yarn::ipc::Peer;
 use creel_yarn::messages::{Token, YarnDelegationTokenIdentifier};
 use creel_yarn::tokens::MasterKey;
+use governor::{DefaultKeyedRateLimiter, Quota};
 use nix::unistd::{Group, Uid, User, getgrouplist};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use crate::socket_owner::owner_of;
+use crate::tls::Authority;
 
 /// Lets secret scanners, and people, tell what a token is.
 const SECRET_PREFIX: &str = "creel_";
@@ -30,18 +33,20 @@ pub struct Secrets {
     pub master_key: Key,
     pub node_key: Key,
     pub container_key: Key,
+    pub authority: Authority,
 }
 
 impl Secrets {
-    pub fn generate(now: Time) -> Self {
+    pub fn generate(now: Time) -> anyhow::Result<Self> {
         let key = |id| Key { id, bytes: rand::random::<[u8; 32]>().into() };
-        Self {
+        Ok(Self {
+            authority: Authority::generate()?,
             cluster_timestamp: now.0,
             user_key: key(1),
             master_key: key(2),
             node_key: key(3),
             container_key: key(4),
-        }
+        })
     }
 }
 
@@ -69,6 +74,8 @@ pub struct Access {
     pub container_key: MasterKey,
     user_key: MasterKey,
     owner: String,
+    /// By user, for those who are not administrators.
+    rates: DefaultKeyedRateLimiter<String>,
     tokens: RwLock<BTreeMap<u32, TokenRecord>>,
 }
 
@@ -77,7 +84,11 @@ fn unauthenticated(message: impl Into<String>) -> Refused {
 }
 
 impl Access {
-    pub fn new(secrets: &Secrets, tokens: Vec<TokenRecord>) -> Self {
+    pub fn new(
+        secrets: &Secrets,
+        tokens: Vec<TokenRecord>,
+        requests_per_second: NonZeroU32,
+    ) -> Self {
         let signer = |key: &Key| MasterKey::new(key.id, &key.bytes);
         let uid = Uid::effective();
         Self {
@@ -89,6 +100,7 @@ impl Access {
                 .ok()
                 .flatten()
                 .map_or_else(|| uid.to_string(), |user| user.name),
+            rates: DefaultKeyedRateLimiter::keyed(Quota::per_second(requests_per_second)),
             tokens: RwLock::new(tokens.into_iter().map(|token| (token.id, token)).collect()),
         }
     }
@@ -129,6 +141,20 @@ impl Access {
     /// A connection may outlast its token, so each call asks again.
     pub fn recheck(&self, caller: &Caller) -> Result<(), Refused> {
         caller.token.map_or(Ok(()), |id| self.valid(id).map(drop))
+    }
+
+    /// Counts one request against the caller's rate.
+    pub fn admit(&self, caller: &Caller) -> Result<(), Refused> {
+        match caller.role != TokenRole::User || self.rates.check_key(&caller.user).is_ok() {
+            true => Ok(()),
+            false => Err(Refused::new(
+                "too-many-requests",
+                format!(
+                    "{} is over the manager's --requests-per-second; slow down, or put many copies in one job",
+                    caller.user
+                ),
+            )),
+        }
     }
 
     fn valid(&self, id: u32) -> Result<Caller, Refused> {
@@ -195,7 +221,9 @@ impl Access {
 
 /// A user's secret as the token, still without kind or service, that YARN clients present.
 pub fn decode_secret(secret: &str) -> Option<Token> {
-    let bytes = BASE64_URL_SAFE_NO_PAD.decode(secret.trim().strip_prefix(SECRET_PREFIX)?).ok()?;
+    let bytes = BASE64_URL_SAFE_NO_PAD
+        .decode(creel_api::split_token(secret).0.strip_prefix(SECRET_PREFIX)?)
+        .ok()?;
     Token::decode(bytes.as_slice()).ok()
 }
 

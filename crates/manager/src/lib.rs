@@ -4,6 +4,7 @@ mod access;
 mod census;
 mod engine;
 mod http;
+mod leadership;
 mod links;
 mod listeners;
 mod queues;
@@ -11,20 +12,28 @@ mod socket_owner;
 mod state;
 pub mod store;
 mod term;
+mod tls;
 mod views;
 mod yarn;
 
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 pub use access::decode_secret;
 pub use creel_control::Settings;
+pub use leadership::run;
 pub use listeners::{Port, Ports};
-pub use term::run;
+pub use tls::Tls;
 
 pub struct Config {
-    /// Holds the lock, the process id and, with SQLite, the state.
+    /// Holds the lock and the process id.
     pub dir: PathBuf,
+    /// By default, SQLite in `dir`.
+    pub store: Option<store::Location>,
+    pub tls: Tls,
+    /// For each user who is not an administrator.
+    pub requests_per_second: NonZeroU32,
     pub bind: IpAddr,
     /// What others call this machine.
     pub host: String,

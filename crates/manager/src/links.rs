@@ -125,13 +125,15 @@ async fn speak(
 ) -> io::Result<()> {
     sink.send(ToAgent::Welcome(welcome)).await?;
     let mut batch = Vec::new();
-    while outgoing.recv_many(&mut batch, 1024).await > 0 {
+    loop {
+        if timeout(link::PING_EVERY, outgoing.recv_many(&mut batch, 1024)).await.is_err() {
+            batch.push(ToAgent::Ping);
+        }
         for message in batch.drain(..) {
             sink.feed(message).await?;
         }
         sink.flush().await?;
     }
-    Ok(())
 }
 
 async fn listen(

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use crate::access::Caller;
 use crate::links::Link;
 use crate::store::writer::{Deferred, Writer};
-use crate::store::{Change, records};
+use crate::store::{Change, LARGEST_VALUE, records};
 use crate::term::Site;
 
 pub struct State {
@@ -46,8 +46,15 @@ impl State {
         submission: Submission,
         program: Option<Program>,
     ) -> Result<(), Refused> {
+        let stored = records::program(id, program.as_ref());
+        if stored.size() > LARGEST_VALUE {
+            let message = format!(
+                "a job's command and environment take at most {LARGEST_VALUE} bytes; pass the rest in a file"
+            );
+            return Err(Refused::new("too-large-a-request", message));
+        }
         self.cluster.submit(now, id, submission)?;
-        self.save(records::program(id, program.as_ref()));
+        self.save(stored);
         self.programs.extend(program.map(|program| (id, program)));
         Ok(())
     }

@@ -49,6 +49,7 @@ impl State {
         };
         api::Job {
             id: self.job_name(record.id),
+            application_id: self.site.id.application_name(record.id),
             name: submission.name.clone(),
             user: submission.user.clone(),
             queue: record.queue().into(),

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use creel_api::Client;
-use creel_api::link::{FromAgent, Hello, OLDEST_VERSION, ToAgent, VERSION, Welcome};
+use creel_api::link::{FromAgent, Hello, OLDEST_VERSION, PING_EVERY, ToAgent, VERSION, Welcome};
 use creel_yarn::ipc;
 use creel_yarn::messages::NodeId;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::containers::Slot;
 use super::{Done, Node, Rpc, timer};
@@ -100,7 +100,10 @@ fn dial(client: Client, pause: Duration) -> State {
     let attempt = async move {
         sleep(pause).await;
         let (sink, messages) = client.link().await?.split();
-        Ok((Outbox::new(sink), messages.boxed()))
+        let until_silent = futures_util::stream::unfold(messages, async |mut messages| {
+            Some((timeout(PING_EVERY * 3, messages.next()).await.ok()??, messages))
+        });
+        Ok((Outbox::new(sink), until_silent.boxed()))
     };
     State::Dialling(attempt.boxed())
 }
@@ -125,6 +128,7 @@ impl Node {
     fn obey(&mut self, message: ToAgent) -> anyhow::Result<()> {
         match message {
             ToAgent::Welcome(welcome) => self.on_welcome(welcome)?,
+            ToAgent::Ping => {}
             ToAgent::Refused(why) => bail!("the manager refused node {}: {why}", self.info.name),
             ToAgent::Launch(grant, program) => self.launch(grant, program),
             ToAgent::Reserve(grant) => self.reserve(grant),

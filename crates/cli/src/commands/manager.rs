@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use creel_manager::{Config, Port, Ports, Settings};
+use anyhow::{Result, ensure};
+use creel_manager::store::Location;
+use creel_manager::{Config, Port, Ports, Settings, Tls};
 use creel_types::Span;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -38,6 +40,20 @@ pub struct Args {
     /// Creel's TOML, capacity-scheduler.xml or fair-scheduler.xml
     #[arg(long, value_name = "FILE")]
     queues: Option<PathBuf>,
+    /// Keep the state in etcd, so that standbys can take over: etcd://host:port,host:port/name
+    #[arg(long, value_name = "ETCD")]
+    store: Option<Location>,
+    /// A certificate chain in PEM [default beyond loopback: one from the cluster's own authority]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Serve plain HTTP beyond loopback too, for a proxy that does TLS itself
+    #[arg(long, conflicts_with = "tls_cert")]
+    no_tls: bool,
+    /// How many requests a second each user may make, administrators aside
+    #[arg(long, default_value = "1000", value_name = "COUNT")]
+    requests_per_second: NonZeroU32,
     /// How long a node may be out of touch before its containers are given up
     #[arg(long, default_value_t = Settings::default().node_timeout, value_name = "TIME")]
     node_timeout: Span,
@@ -73,7 +89,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let threads = std::thread::available_parallelism()?.get().div_ceil(2).min(MOST_NETWORK_THREADS);
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-    runtime.block_on(serve(args))?;
+    let served = runtime.block_on(serve(args));
+    // A campaign may still be waiting for etcd.
+    runtime.shutdown_background();
+    served?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -88,7 +107,19 @@ async fn serve(args: Args) -> Result<()> {
         None if child => Port::Preferably(last.unwrap_or(if args.free_ports { 0 } else { usual })),
         given => Port::Exactly(given.unwrap_or(usual)),
     };
+    ensure!(
+        !matches!(args.store, Some(Location::Folder(_))),
+        "--store takes etcd://…; name a folder with --dir"
+    );
+    let tls = match args.tls_cert.zip(args.tls_key) {
+        Some((certificate, key)) => Tls::Files { certificate, key },
+        None if args.no_tls || args.bind.is_loopback() => Tls::Off,
+        None => Tls::OwnAuthority,
+    };
     let config = Config {
+        store: args.store,
+        tls,
+        requests_per_second: args.requests_per_second,
         dir: dir.clone(),
         bind: args.bind,
         host: advertised_host(args.host, args.bind)?,

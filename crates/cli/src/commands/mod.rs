@@ -13,6 +13,7 @@ pub mod manager;
 pub mod nodes;
 pub mod queues;
 pub mod run;
+pub mod state;
 pub mod supervisor;
 pub mod token;
 pub mod up;

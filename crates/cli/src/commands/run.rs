@@ -107,9 +107,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             signal = signals.next() => Ok(ExitCode::from(128 + signal as u8)),
         };
         // Nobody is left to read its output.
-        if client.kill(&job.id).await.is_ok() {
+        if client.kill(&job.application_id).await.is_ok() {
             tokio::select! {
-                _ = client.wait(&job.id) => note(format!("killed job {}", job.id)),
+                _ = client.wait(&job.application_id) => note(format!("killed job {}", job.id)),
                 _ = signals.next() => {}
             }
         }
@@ -157,14 +157,15 @@ fn describe(args: Args) -> Result<NewJob> {
 
 async fn follow(client: &Client, job: &Job, format: Format) -> Result<ExitCode> {
     if format.json {
-        let job = crate::streams::patiently(async || client.wait(&job.id).await).await?;
+        let job =
+            crate::streams::patiently(async || client.wait(&job.application_id).await).await?;
         format.print(&job, |_| String::new())?;
         return Ok(status_of(&job));
     }
     let layout = if job.copies == 1 { Layout::Raw } else { Layout::Lines };
     let filter = LogFilter { follow: true, ..LogFilter::default() };
     let (job, why) = Printer::new(layout)
-        .print(client, &job.id, &filter)
+        .print(client, &job.application_id, &filter)
         .await?
         .context("the job's output ended before the job")?;
     if job.state != JobState::Succeeded {

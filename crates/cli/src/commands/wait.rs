@@ -22,13 +22,13 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     args.target.with_client(async |client| {
         // A manager that is not there at all is reported at once; one that goes away is waited for.
-        client.cluster().await?;
-        let job = patiently(async || client.wait(&args.job).await).await?;
+        let id = client.job(&args.job).await?.job.application_id;
+        let job = patiently(async || client.wait(&id).await).await?;
         args.format.print(&job, |job| format!("job {} {}", job.id, job.state))?;
         if job.state == JobState::Succeeded {
             return Ok(ExitCode::SUCCESS);
         }
-        let why = client.why(&args.job).await?;
+        let why = client.why(&id).await?;
         note(format!("{}\n{}", why.message, why.remedy));
         Ok(ExitCode::FAILURE)
     })

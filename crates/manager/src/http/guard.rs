@@ -74,6 +74,7 @@ pub async fn identify(
         }
         _ => {}
     }
+    term.site.access.admit(&caller)?;
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }

@@ -2,6 +2,7 @@
 
 mod charts;
 mod cluster;
+mod connections;
 mod guard;
 mod jobs;
 mod logs;
@@ -12,20 +13,14 @@ mod summaries;
 mod tokens;
 
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
+use axum::http::header::CONNECTION;
 use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
+pub use connections::serve;
 use creel_control::Refused;
-use creel_yarn::ipc::Peer;
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use reply::Error;
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 use utoipa::openapi::{Info, OpenApi, Paths};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -34,8 +29,6 @@ use crate::term::Term;
 
 /// Above what the kernel lets one command line and its environment be.
 const LARGEST_BODY: usize = 4 << 20;
-const MOST_CONNECTIONS: usize = 32_768;
-const HEADER_PATIENCE: Duration = Duration::from_secs(30);
 
 fn native() -> OpenApiRouter<Term> {
     let routes = OpenApiRouter::new()
@@ -83,40 +76,9 @@ pub fn routes(term: Term) -> Router {
         .merge(page::routes())
 }
 
-/// What a manager answers between terms.
-pub fn unavailable(why: &str) -> Router {
-    let refused = Refused::new("unavailable", why);
-    Router::new().fallback(|| async { Error(refused) })
-}
-
-/// Runs until dropped, which also closes its connections.
-pub async fn serve(listener: &TcpListener, routes: Router) {
-    let mut connections = JoinSet::new();
-    loop {
-        let accepted = listener.accept().await.and_then(|(socket, remote)| {
-            let peer = Peer { local: socket.local_addr()?, remote };
-            socket.set_nodelay(true)?;
-            while connections.try_join_next().is_some() {}
-            let full = connections.len() >= MOST_CONNECTIONS;
-            let routes = if full {
-                unavailable(&format!("over {MOST_CONNECTIONS} connections are open"))
-            } else {
-                routes.clone()
-            };
-            let routes = TowerToHyperService::new(routes);
-            let service = service_fn(move |mut request: hyper::Request<_>| {
-                request.extensions_mut().insert(peer);
-                routes.call(request)
-            });
-            let mut builder = http1::Builder::new();
-            builder.timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE).keep_alive(!full);
-            connections
-                .spawn(builder.serve_connection(TokioIo::new(socket), service).with_upgrades());
-            Ok(())
-        });
-        if let Err(error) = accepted {
-            tracing::warn!("cannot accept an HTTP connection: {error}");
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    }
+/// What a manager answers when it cannot serve.
+pub fn unavailable(why: impl Fn() -> String + Clone + Send + Sync + 'static) -> Router {
+    // The connection would be cut when a term begins, perhaps under a request.
+    let answer = move || ([(CONNECTION, "close")], Error(Refused::new("unavailable", why())));
+    Router::new().fallback(move || std::future::ready(answer()))
 }

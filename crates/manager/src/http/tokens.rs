@@ -30,6 +30,7 @@ pub async fn create(
     let created = term.engine.try_call(|state, now| {
         let (record, secret) = state.site.access.create(wanted, now)?;
         state.save(records::token(&record));
+        let secret = creel_api::join_token(&secret, state.site.authority.as_deref());
         Ok(api::Token { secret: Some(secret), ..view(record) })
     });
     Ok(Json(created.await?))

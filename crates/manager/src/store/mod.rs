@@ -1,17 +1,36 @@
 //! Durable state: ordered keys and values, changed in batches by one leader at a time.
 
+#[cfg(feature = "etcd")]
+mod etcd;
+mod location;
 pub(crate) mod records;
 mod sqlite;
 pub(crate) mod writer;
 
 use anyhow::Result;
-pub use sqlite::Sqlite;
+pub use location::{Location, claim, copy};
+use serde::{Deserialize, Serialize};
+use sqlite::Sqlite;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// What every store takes under one key.
+pub const LARGEST_VALUE: usize = 1 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
     Put(String, String),
     Delete(String),
     DeletePrefix(String),
+}
+
+impl Change {
+    pub fn key(&self) -> &str {
+        let (Self::Put(key, _) | Self::Delete(key) | Self::DeletePrefix(key)) = self;
+        key
+    }
+
+    pub fn size(&self) -> usize {
+        self.key().len() + if let Self::Put(_, value) = self { value.len() } else { 0 }
+    }
 }
 
 /// Calls block; the manager makes them from a thread of their own.
@@ -19,10 +38,13 @@ pub trait Store: Send {
     /// Tries to become the one writer. From then on, an earlier leader's commits fail.
     fn lead(&mut self) -> Result<bool>;
 
-    /// Called about once a second while leading. An error ends the leadership.
-    fn keep_lead(&mut self) -> Result<()> {
+    /// Fails once the lead is known to be lost, so that an idle leader steps down too.
+    fn check_lead(&mut self) -> Result<()> {
         Ok(())
     }
+
+    /// Lets a standby lead without waiting.
+    fn resign(&mut self) {}
 
     /// All or none, in order, and durable on return.
     fn commit(&mut self, changes: &[Change]) -> Result<()>;

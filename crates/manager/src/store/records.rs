@@ -15,6 +15,8 @@ use super::{Change, Store};
 use crate::access::{Secrets, TokenRecord};
 
 const FORMAT: u32 = 1;
+/// A store that has this holds a cluster.
+pub const FORMAT_KEY: &str = "format";
 
 pub struct Loaded {
     pub secrets: Secrets,
@@ -80,13 +82,15 @@ fn read<T: DeserializeOwned>(store: &mut dyn Store, prefix: &str) -> Result<Vec<
 
 /// An empty store becomes a new cluster's.
 pub fn load(store: &mut dyn Store) -> Result<Loaded> {
-    match read::<u32>(store, "format")?.pop() {
+    match read::<u32>(store, FORMAT_KEY)?.pop() {
         Some(format) => ensure!(
             format <= FORMAT,
             "a newer Creel wrote this state (format {format}); upgrade this one"
         ),
-        None => store
-            .commit(&[put("format", &FORMAT), put("secrets", &Secrets::generate(crate::now()))])?,
+        None => store.commit(&[
+            put(FORMAT_KEY, &FORMAT),
+            put("secrets", &Secrets::generate(crate::now())?),
+        ])?,
     }
     let mut cluster = Stored {
         counters: read(store, "counters")?.pop().unwrap_or_default(),
@@ -104,8 +108,13 @@ pub fn load(store: &mut dyn Store) -> Result<Loaded> {
             *containers = read(store, &job_key("container", job.id))?;
         }
     }
-    let secrets = read(store, "secrets")?.pop().context("the state has lost its keys")?;
+    let secrets = secrets(store)?.context("the state has lost its keys")?;
     Ok(Loaded { secrets, tokens: read(store, "token/")?, cluster, programs })
+}
+
+/// A standby may read these too.
+pub fn secrets(store: &mut dyn Store) -> Result<Option<Secrets>> {
+    Ok(read(store, "secrets")?.pop())
 }
 
 pub fn remains(store: &mut dyn Store, job: JobId) -> Result<Remains> {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use creel_control::Write;
 
 use super::{Change, Store, records};
 
-const KEEP_LEAD_EVERY: Duration = Duration::from_secs(1);
+const CHECK_LEAD_EVERY: Duration = Duration::from_millis(250);
 
 pub type Deferred = Box<dyn FnOnce() + Send>;
 type Read = Box<dyn FnOnce(&mut dyn Store) + Send>;
@@ -59,13 +59,10 @@ impl Writer {
 }
 
 fn serve(store: &mut dyn Store, inbox: &Receiver<Order>, unfinished: &AtomicUsize) -> Result<()> {
-    let (mut lead_kept, mut finished) = (Instant::now(), false);
+    let mut finished = false;
     while !finished {
-        if lead_kept.elapsed() >= KEEP_LEAD_EVERY {
-            lead_kept = Instant::now();
-            store.keep_lead()?;
-        }
-        let first = match inbox.recv_timeout(KEEP_LEAD_EVERY) {
+        store.check_lead()?;
+        let first = match inbox.recv_timeout(CHECK_LEAD_EVERY) {
             Ok(order) => order,
             Err(RecvTimeoutError::Timeout) => continue,
             Err(RecvTimeoutError::Disconnected) => Order::Finish,

@@ -86,6 +86,7 @@ impl Service for Gateway {
         match (party, call.protocol.as_str()) {
             (Party::Client(client), CLIENT_PROTOCOL) => {
                 self.0.site.access.recheck(&client.caller).map_err(Exception::invalid_token)?;
+                self.0.site.access.admit(&client.caller).map_err(exception)?;
                 client::answer(&self.0, client, call).await
             }
             (Party::Master(attempt), MASTER_PROTOCOL) => {

@@ -1,0 +1,91 @@
+//! Accepting HTTP connections, with or without TLS.
+
+use std::io;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header::HOST;
+use axum::response::Redirect;
+use creel_yarn::ipc::Peer;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+const MOST_CONNECTIONS: usize = 32_768;
+/// For a handshake, and for a request's headers.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The first byte of a TLS handshake. No HTTP method starts with it.
+const TLS_HANDSHAKE: u8 = 0x16;
+
+/// Runs until dropped, which also closes its connections.
+pub async fn serve(listener: &TcpListener, tls: Option<&TlsAcceptor>, routes: Router) {
+    let mut connections = JoinSet::new();
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => {
+                while connections.try_join_next().is_some() {}
+                let routes = match connections.len() < MOST_CONNECTIONS {
+                    true => routes.clone(),
+                    false => super::unavailable(|| {
+                        format!("over {MOST_CONNECTIONS} connections are open; try again later")
+                    }),
+                };
+                connections.spawn(greet(socket, tls.cloned(), routes));
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept an HTTP connection: {error}");
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
+}
+
+/// With TLS on, plain HTTP is still served on loopback, and sent to `https` from anywhere else.
+async fn greet(socket: TcpStream, tls: Option<TlsAcceptor>, routes: Router) -> io::Result<()> {
+    let peer = Peer { local: socket.local_addr()?, remote: socket.peer_addr()? };
+    socket.set_nodelay(true)?;
+    let Some(tls) = tls else { return converse(socket, peer, routes).await };
+    let mut first = [0];
+    timeout(PATIENCE, socket.peek(&mut first)).await??;
+    match first {
+        [TLS_HANDSHAKE] => {
+            converse(timeout(PATIENCE, tls.accept(socket)).await??, peer, routes).await
+        }
+        _ if peer.local.ip().to_canonical().is_loopback() => converse(socket, peer, routes).await,
+        _ => converse(socket, peer, Router::new().fallback(to_https)).await,
+    }
+}
+
+async fn to_https(request: Request) -> Redirect {
+    let host = request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    Redirect::temporary(&format!(
+        "https://{host}{}",
+        request.uri().path_and_query().map_or("/", |path| path.as_str())
+    ))
+}
+
+async fn converse(
+    io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
+    routes: Router,
+) -> io::Result<()> {
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(peer);
+        routes.call(request)
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    builder
+        .serve_connection(TokioIo::new(io), service)
+        .with_upgrades()
+        .await
+        .map_err(io::Error::other)
+}

@@ -1,0 +1,268 @@
+//! The store for failover: etcd holds the state, and a lease on one key says who leads.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use etcd_client::{
+    Client, Compare, CompareOp, ConnectOptions, DeleteOptions, GetOptions, KvClient, PutOptions,
+    Txn, TxnOp,
+};
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use super::{Change, LARGEST_VALUE, Store, prefix_end};
+
+/// A standby takes over this long after the leader falls silent.
+const LEASE: Duration = Duration::from_secs(4);
+const RENEW_EVERY: Duration = Duration::from_millis(500);
+/// Under etcd's default limits of 128 operations and 1.5 MiB a transaction.
+const MOST_OPERATIONS: usize = 120;
+const MOST_BYTES: usize = LARGEST_VALUE + (64 << 10);
+const PAGE: i64 = 2000;
+
+const LEADER: &str = "leader";
+const DATA: &str = "data/";
+/// A batch too large for one transaction is first written here in parts. `SEALED` is its commit:
+/// with it, the next leader finishes the batch, and without it, discards it.
+const JOURNAL: &str = "journal/";
+const JOURNAL_PARTS: &str = "journal/part/";
+const SEALED: &str = "journal/sealed";
+
+pub struct Etcd {
+    runtime: Handle,
+    client: Client,
+    /// Before every key, so that clusters can share one etcd.
+    root: String,
+    lead: Option<Lead>,
+}
+
+struct Lead {
+    lease: i64,
+    /// That of the leader key as we created it. Every write compares it.
+    revision: i64,
+    renewing: JoinHandle<Result<()>>,
+}
+
+impl Drop for Lead {
+    fn drop(&mut self) {
+        self.renewing.abort();
+    }
+}
+
+impl Etcd {
+    /// Call it, and all its methods, from a blocking thread of a Tokio runtime.
+    pub fn connect(endpoints: &[String], cluster: &str) -> Result<Self> {
+        let runtime = Handle::current();
+        let mut options = ConnectOptions::new()
+            .with_connect_timeout(LEASE / 2)
+            .with_timeout(LEASE)
+            .with_keep_alive(LEASE, LEASE);
+        if let Ok(login) = std::env::var("CREEL_ETCD_LOGIN") {
+            let (user, password) =
+                login.split_once(':').context("write CREEL_ETCD_LOGIN as user:password")?;
+            options = options.with_user(user, password);
+        }
+        let client = runtime
+            .block_on(Client::connect(endpoints, Some(options)))
+            .context("cannot reach etcd")?;
+        Ok(Self { runtime, client, root: format!("/creel/{cluster}/"), lead: None })
+    }
+
+    fn kv(&self) -> KvClient {
+        self.client.kv_client().max_decoding_message_size(usize::MAX)
+    }
+
+    fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.root)
+    }
+
+    async fn campaign(&self) -> Result<Option<Lead>> {
+        let (mut client, key) = (self.client.clone(), self.key(LEADER));
+        if client.get(key.as_str(), None).await?.count() > 0 {
+            return Ok(None);
+        }
+        let lease = client.lease_grant(LEASE.as_secs() as i64, None).await?.id();
+        let vacant = Compare::create_revision(key.as_str(), CompareOp::Equal, 0);
+        let take = TxnOp::put(key, "", Some(PutOptions::new().with_lease(lease)));
+        let answer = client.txn(Txn::new().when([vacant]).and_then([take])).await?;
+        let revision = answer.header().context("etcd gave no revision")?.revision();
+        Ok(answer.succeeded().then(|| Lead {
+            lease,
+            revision,
+            renewing: tokio::spawn(renew(client, lease)),
+        }))
+    }
+
+    /// One transaction, which fails unless we still lead.
+    async fn fenced(&self, area: &str, changes: &[&Change]) -> Result<()> {
+        let revision = self.lead.as_ref().context("this manager does not lead")?.revision;
+        let key = |name: &str| self.key(&format!("{area}{name}"));
+        let operations = changes.iter().map(|change| match change {
+            Change::Put(name, value) => TxnOp::put(key(name), value.as_str(), None),
+            Change::Delete(name) => TxnOp::delete(key(name), None),
+            Change::DeletePrefix(prefix) => {
+                TxnOp::delete(key(prefix), Some(DeleteOptions::new().with_prefix()))
+            }
+        });
+        let ours = Compare::create_revision(self.key(LEADER), CompareOp::Equal, revision);
+        let answer =
+            self.kv().txn(Txn::new().when([ours]).and_then(operations.collect::<Vec<_>>())).await?;
+        ensure!(answer.succeeded(), "another manager leads now");
+        Ok(())
+    }
+
+    async fn write(&self, changes: &[Change]) -> Result<()> {
+        let parts = transactions(changes);
+        if let [only] = &parts[..] {
+            return self.fenced(DATA, only).await;
+        }
+        let whole = serde_json::to_string(changes)?;
+        let mut rest = whole.as_str();
+        for number in 0.. {
+            let part;
+            (part, rest) = rest.split_at(rest.floor_char_boundary(LARGEST_VALUE));
+            let (part, seal) = (
+                Change::Put(format!("{JOURNAL_PARTS}{number:08}"), part.into()),
+                Change::Put(SEALED.into(), String::new()),
+            );
+            if rest.is_empty() {
+                self.fenced("", &[&part, &seal]).await?;
+                break;
+            }
+            self.fenced("", &[&part]).await?;
+        }
+        self.apply_journalled(changes).await
+    }
+
+    /// Doing it twice is harmless, since every change says what a key is to be.
+    async fn apply_journalled(&self, changes: &[Change]) -> Result<()> {
+        for part in transactions(changes) {
+            self.fenced(DATA, &part).await?;
+        }
+        self.fenced("", &[&Change::DeletePrefix(JOURNAL.into())]).await
+    }
+
+    async fn recover(&self) -> Result<()> {
+        let changes: Vec<Change> = match self.read("", SEALED).await?.is_empty() {
+            true => Vec::new(),
+            false => serde_json::from_str(
+                &self
+                    .read("", JOURNAL_PARTS)
+                    .await?
+                    .into_iter()
+                    .map(|(_, part)| part)
+                    .collect::<String>(),
+            )?,
+        };
+        self.apply_journalled(&changes).await
+    }
+
+    async fn read(&self, area: &str, prefix: &str) -> Result<Vec<(String, String)>> {
+        let base = self.key(area);
+        let (mut from, end) = (format!("{base}{prefix}"), prefix_end(&format!("{base}{prefix}")));
+        let mut entries = Vec::new();
+        loop {
+            let page = self
+                .kv()
+                .get(
+                    from.as_str(),
+                    Some(GetOptions::new().with_range(end.as_str()).with_limit(PAGE)),
+                )
+                .await?;
+            for entry in page.kvs() {
+                entries.push((
+                    entry.key_str()?[base.len()..].to_string(),
+                    entry.value_str()?.to_string(),
+                ));
+            }
+            match entries.last() {
+                Some((last, _)) if page.more() => from = format!("{base}{last}\0"),
+                _ => return Ok(entries),
+            }
+        }
+    }
+}
+
+async fn renew(mut client: Client, lease: i64) -> Result<()> {
+    let (mut keeper, mut answers) = client.lease_keep_alive(lease).await?;
+    loop {
+        sleep(RENEW_EVERY).await;
+        keeper.keep_alive().await?;
+        let answer = timeout(LEASE - RENEW_EVERY, answers.message())
+            .await
+            .context("etcd does not answer")??;
+        ensure!(answer.is_some_and(|answer| answer.ttl() > 0), "the lease ran out");
+    }
+}
+
+/// Splits a batch where one transaction would be too large, or would touch a key twice.
+fn transactions(changes: &[Change]) -> Vec<Vec<&Change>> {
+    let mut later = HashSet::new();
+    let mut last_of_each: Vec<_> = changes
+        .iter()
+        .rev()
+        .filter(|change| matches!(change, Change::DeletePrefix(_)) || later.insert(change.key()))
+        .collect();
+    last_of_each.reverse();
+    let overlap = |a: &Change, b: &Change| matches!(a, Change::DeletePrefix(prefix) if b.key().starts_with(prefix));
+    let (mut parts, mut bytes) = (Vec::<Vec<&Change>>::new(), 0);
+    for change in last_of_each {
+        bytes += change.size();
+        match parts.last_mut() {
+            Some(part)
+                if part.len() < MOST_OPERATIONS
+                    && bytes <= MOST_BYTES
+                    && !part
+                        .iter()
+                        .any(|other| overlap(other, change) || overlap(change, other)) =>
+            {
+                part.push(change);
+            }
+            _ => {
+                bytes = change.size();
+                parts.push(vec![change]);
+            }
+        }
+    }
+    parts
+}
+
+impl Store for Etcd {
+    fn lead(&mut self) -> Result<bool> {
+        self.resign();
+        self.lead = self.runtime.block_on(self.campaign()).context("cannot reach etcd")?;
+        if self.lead.is_some() {
+            self.runtime.block_on(self.recover())?;
+        }
+        Ok(self.lead.is_some())
+    }
+
+    fn check_lead(&mut self) -> Result<()> {
+        if let Some(mut lead) = self.lead.take_if(|lead| lead.renewing.is_finished()) {
+            self.runtime.block_on(&mut lead.renewing)?.context("cannot keep the lead")?;
+        }
+        ensure!(self.lead.is_some(), "this manager does not lead");
+        Ok(())
+    }
+
+    fn resign(&mut self) {
+        if let Some(lead) = self.lead.take() {
+            // If etcd is out of reach, the lease runs out by itself.
+            self.runtime.block_on(self.client.lease_revoke(lead.lease)).ok();
+        }
+    }
+
+    fn commit(&mut self, changes: &[Change]) -> Result<()> {
+        // Once journalled, a value that etcd will not take would block every later leader.
+        if let Some(large) = changes.iter().find(|change| change.size() > MOST_BYTES) {
+            bail!("{} is larger than etcd takes", large.key());
+        }
+        self.runtime.block_on(self.write(changes))
+    }
+
+    fn scan(&mut self, prefix: &str) -> Result<Vec<(String, String)>> {
+        self.runtime.block_on(self.read(DATA, prefix))
+    }
+}
