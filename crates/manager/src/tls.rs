@@ -86,7 +86,12 @@ fn acceptor(
     chain: Vec<CertificateDer<'static>>,
     key: PrivateKeyDer<'static>,
 ) -> Result<TlsAcceptor> {
-    let config = ServerConfig::builder_with_provider(ring::default_provider().into())
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but the HTTP client uses it too"
+    )]
+    let provider = ring::default_provider();
+    let config = ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key)
