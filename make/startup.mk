@@ -1,4 +1,4 @@
 .PHONY: bench-startup
 
 bench-startup: build
-	python3 benchmarks/startup.py $(RELEASE)
+	python3 bench/startup.py $(RELEASE)

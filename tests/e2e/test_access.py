@@ -120,7 +120,7 @@ def test_an_agent_token_serves_only_the_link(busy):
 def test_another_user_submits_after_logging_in_and_not_before(cluster):
     with tempfile.TemporaryDirectory() as folder:
         os.chown(folder, NOBODY, NOBODY)
-        program = shutil.copy(CREEL, folder)
+        program = shutil.copy(CREEL, f"{folder}/program")
         env = {"CREEL_URL": cluster.url, "XDG_CONFIG_HOME": folder, "PATH": "/usr/bin:/bin"}
         other = Client(env, ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"])
         refused = other.run(program, "run", "--", "true", check=False, cwd=folder)

@@ -60,9 +60,8 @@ def main() -> None:
             for name, values in one_start(sys.argv[1], folder).items():
                 figures.setdefault(name, []).extend(values)
     for name, values in figures.items():
-        print(
-            f"{name:<58} median {statistics.median(values):6.1f}, from {min(values):.1f} to {max(values):.1f}"
-        )
+        spread = f"from {min(values):.1f} to {max(values):.1f}"
+        print(f"{name:<58} median {statistics.median(values):6.1f}, {spread}")
 
 
 if __name__ == "__main__":
