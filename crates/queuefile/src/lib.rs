@@ -1,10 +1,12 @@
-//! Reads a queue tree from Creel's TOML, `capacity-scheduler.xml` or `fair-scheduler.xml`.
+//! Reads a queue tree from Creel's TOML, `capacity-scheduler.xml` or `fair-scheduler.xml`,
+//! and reports on a `yarn-site.xml`.
 
 mod capacity;
 mod fair;
 mod hadoop;
 mod native;
 mod properties;
+mod site;
 mod xml;
 
 use std::fmt::Display;
@@ -14,6 +16,7 @@ use std::path::Path;
 
 use creel_core::QueueConfig;
 use creel_types::printable;
+pub use site::{SiteReport, SiteSetting, Status, check_site, check_site_path};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 

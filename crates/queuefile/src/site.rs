@@ -1,0 +1,240 @@
+//! `yarn-site.xml`: what becomes of each setting when Creel takes over.
+
+use std::path::Path;
+
+use creel_types::Span;
+use serde::Serialize;
+
+use crate::properties::Properties;
+use crate::{Error, Result, hadoop, text_of, xml};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct SiteReport {
+    /// Without their values, which may be passwords.
+    pub settings: Vec<SiteSetting>,
+    /// The arguments that carry the honoured settings over to `creel manager`.
+    pub manager_flags: Vec<String>,
+    pub agent_flags: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct SiteSetting {
+    pub key: String,
+    pub status: Status,
+    pub note: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Unsupported,
+    Honoured,
+    NotNeeded,
+}
+
+#[derive(Clone, Copy)]
+enum Fate {
+    Manager(&'static str, Form),
+    Agent(&'static str, Form),
+    Honoured(&'static str),
+    NotNeeded(&'static str),
+    Unsupported(&'static str),
+    /// Unsupported, unless it has one of these values, which ask for nothing that Creel lacks.
+    Unless(&'static [&'static str], &'static str),
+}
+
+/// How a value becomes a flag's.
+#[derive(Clone, Copy)]
+enum Form {
+    Same,
+    Port,
+    Count,
+    Mebibytes,
+    Milliseconds,
+}
+
+use Fate::*;
+
+const OFF: &[&str] = &["false"];
+const KERBEROS: &str = "Creel has no Kerberos; users present tokens from `creel token create`";
+const TIMELINE: &str = "Creel has no timeline service; `creel jobs` and Spark's history server keep the past";
+const STORE: &str = "the manager always stores its state, and containers outlive its restart";
+const ENFORCED: &str = "agents limit real memory through cgroups, and never virtual size";
+const LOGS: &str = "logs stay on their nodes, where `creel logs` reads them";
+const STOCK_ONLY: &str = "only stock NodeManagers have this; they go on reading it";
+const CLIENTS: &str = "clients read it, as before";
+const PLAIN_HTTP: &str = "Creel serves plain HTTP; put a TLS proxy in front";
+
+/// The first entry with a matching pattern decides. Patterns leave out `yarn.`; `RM` and `NM`
+/// stand for `resourcemanager` and `nodemanager`, and a `*` at either end for any text.
+#[rustfmt::skip]
+const FATES: &[(&str, Fate)] = &[
+    ("hadoop.security.authentication hadoop.http.authentication.type", Unless(&["simple"], KERBEROS)),
+    ("*timeline-service.enabled *system-metrics-publisher.enabled", Unless(OFF, TIMELINE)),
+    ("timeline-service.* *metrics-publisher* *timeline_collector*", NotNeeded("it only tunes the timeline service")),
+    ("*keytab* *principal*", Unsupported(KERBEROS)),
+    ("*proxyuser* *proxy-user* *impersonation*", Unless(OFF, "no user can act for another; give each a token")),
+    ("federation.* router.* NM.amrmproxy.*", Unless(OFF, "Creel has no federation")),
+    ("http.policy", Unless(&["http_only"], PLAIN_HTTP)),
+    ("*.https.address*", NotNeeded(PLAIN_HTTP)),
+    ("RM.hostname", Manager("--host", Form::Same)),
+    ("RM.bind-host", Manager("--bind", Form::Same)),
+    ("RM.address", Manager("--rpc-port", Form::Port)),
+    ("RM.scheduler.address RM.resource-tracker.address", Manager("--also-rpc-port", Form::Port)),
+    ("RM.webapp.address", Manager("--port", Form::Port)),
+    ("RM.max-completed-applications", Manager("--history-jobs", Form::Count)),
+    ("nm.liveness-monitor.expiry-interval-ms", Manager("--node-timeout", Form::Milliseconds)),
+    ("scheduler.fair.allocation.file", Manager("--queues", Form::Same)),
+    ("NM.hostname", Agent("--host", Form::Same)),
+    ("NM.bind-host", Agent("--bind", Form::Same)),
+    ("NM.address", Agent("--rpc-port", Form::Port)),
+    ("NM.webapp.address", Agent("--port", Form::Port)),
+    ("NM.resource.memory-mb", Agent("--memory", Form::Mebibytes)),
+    ("NM.resource.cpu-vcores", Agent("--cores", Form::Count)),
+    ("NM.node-labels.provider.configured-node-partition", Agent("--label", Form::Same)),
+    ("RM.scheduler.class", Honoured("pass that scheduler's file to --queues")),
+    ("RM.scheduler.monitor.enable", Honoured("copy it into capacity-scheduler.xml")),
+    ("scheduler.fair.preemption", Honoured("a preemption timeout in the queue file turns preemption on")),
+    ("RM.ha.* RM.hostname.* RM.address.* RM.scheduler.address.* RM.webapp.address.* RM.resource-tracker.address.*",
+        Honoured("clients and stock nodes read it, as before; run a manager at each address")),
+    ("application.classpath client.* RM.connect.* app.mapreduce.* mapreduce.*", Honoured(CLIENTS)),
+    ("NM.aux-services", Unless(&["mapreduce_shuffle"],
+        "agents serve mapreduce_shuffle alone; give Spark spark.dynamicAllocation.shuffleTracking.enabled, or keep stock NodeManagers")),
+    ("NM.aux-services.mapreduce*", NotNeeded("the shuffle service is built in")),
+    ("NM.aux-services.* NM.runtime.* NM.health-checker.* NM.admin-env NM.env-whitelist spark.shuffle.*", Unsupported(STOCK_ONLY)),
+    ("NM.resource-plugins", Unless(&["yarn.io/gpu"], "agents find GPUs; count other devices with --resource")),
+    ("NM.resource-plugins.gpu.*", NotNeeded("agents find GPUs")),
+    ("resource-types* NM.resource-type.*", Honoured("count each on its nodes with `creel agent --resource`")),
+    ("NM.local-dirs NM.log-dirs", Honoured("an agent uses one folder; name it with --dir")),
+    ("log-aggregation-enable", Unless(OFF, LOGS)),
+    ("*log-aggregation* log.server.* NM.remote-app-log-dir* NM.log.* NM.delete.*", NotNeeded(LOGS)),
+    ("*recovery* *store* RM.zk-* hadoop.zk.* RM.cluster-id", NotNeeded(STORE)),
+    ("NM.vmem* NM.pmem* NM.resource.* NM.container-monitor.* *container-executor*", NotNeeded(ENFORCED)),
+    ("acl.enable admin.acl hadoop.security.authorization", NotNeeded("access is always checked; `creel token create` makes administrators")),
+    ("RM.nodes.*", NotNeeded("agents join by token and stock nodes by --stock-nodes; use `creel nodes drain`")),
+    ("node-labels.*", NotNeeded("labels are always on; set them with `creel agent --label`")),
+    ("scheduler.minimum-allocation* scheduler.increment-allocation*", NotNeeded("a container gets the size it asks for")),
+    ("scheduler.maximum-allocation*", NotNeeded("the largest node is the limit; a queue may set a lower one")),
+    ("RM.am.max-attempts", NotNeeded("the manager tries a master up to 4 times, or fewer if the job says so")),
+    ("RM.admin.address*", NotNeeded("`creel queues reload` and `creel nodes` replace `yarn rmadmin`")),
+    ("RM.reservation-system.* RM.opportunistic* RM.placement-constraints.* hadoop.registry.* webapp.api-service.* sharedcache.*",
+        Unless(&["false", "disabled"], "Creel lacks this feature")),
+    ("*thread-count *heartbeat* NM.localizer.* NM.disk-health-checker.* NM.container-metrics.* webapp.ui2.* minicluster.* hadoop.tmp.dir",
+        NotNeeded("it tunes Hadoop's own daemons")),
+];
+
+pub fn check_site_path(path: &Path) -> Result<SiteReport> {
+    check_site(&text_of(path)?).map_err(|error| error.in_file(path))
+}
+
+/// What is unsupported comes first.
+pub fn check_site(text: &str) -> Result<SiteReport> {
+    let top = xml::parse(text)?;
+    if top.name != "configuration" {
+        return Err(Error::at(format!("<{}>", top.name), "yarn-site.xml starts with <configuration>"));
+    }
+    let properties = Properties::of(&top)?;
+    let mut report = SiteReport::default();
+    for key in properties.keys_under("") {
+        let value = properties.peek(key).unwrap_or_default();
+        let (status, note) = report.judge(fate_of(key), value.trim()).map_err(|why| Error::at(key, why))?;
+        report.settings.push(SiteSetting { key: key.into(), status, note });
+    }
+    report.settings.sort_by_key(|setting| setting.status);
+    Ok(report)
+}
+
+fn fate_of(key: &str) -> Fate {
+    let key = key.strip_prefix("yarn.").unwrap_or(key);
+    let key = key.replacen("resourcemanager.", "RM.", 1).replacen("nodemanager.", "NM.", 1);
+    let matches = |pattern: &str| match (pattern.starts_with('*'), pattern.ends_with('*')) {
+        (true, true) => key.contains(pattern.trim_matches('*')),
+        (true, false) => key.ends_with(&pattern[1..]),
+        (false, true) => key.starts_with(pattern.trim_end_matches('*')),
+        (false, false) => key == pattern,
+    };
+    let entry = FATES.iter().find(|(patterns, _)| patterns.split(' ').any(matches));
+    entry.map_or(Unsupported("Creel has no such setting"), |&(_, fate)| fate)
+}
+
+impl SiteReport {
+    fn judge(&mut self, fate: Fate, value: &str) -> hadoop::Parsed<(Status, String)> {
+        let (flags, command, flag, form) = match fate {
+            _ if value.is_empty() => return Ok((Status::NotNeeded, "it has no value".into())),
+            Manager(flag, form) => (&mut self.manager_flags, "manager", flag, form),
+            Agent(flag, form) => (&mut self.agent_flags, "agent", flag, form),
+            Honoured(note) => return Ok((Status::Honoured, note.into())),
+            NotNeeded(note) => return Ok((Status::NotNeeded, note.into())),
+            Unless(harmless, _)
+                if hadoop::list(&value.to_ascii_lowercase()).all(|it| harmless.contains(&it)) =>
+            {
+                return Ok((Status::NotNeeded, "Creel works this way already".into()));
+            }
+            Unsupported(note) | Unless(_, note) => return Ok((Status::Unsupported, note.into())),
+        };
+        let value = if let Form::Port = form { value.rsplit(':').next().unwrap_or(value) } else { value };
+        if value.contains("${") {
+            let note = format!("its value comes from outside the file; pass it to `creel {command} {flag}`");
+            return Ok((Status::Honoured, note));
+        }
+        let Some(value) = form.convert(value)? else {
+            return Ok((Status::NotNeeded, "it asks for the default".into()));
+        };
+        flags.extend([flag.into(), value]);
+        Ok((Status::Honoured, format!("by `creel {command} {flag}`")))
+    }
+}
+
+impl Form {
+    /// Hadoop reads a negative number as "work it out", and an address without a port as the usual.
+    fn convert(self, value: &str) -> hadoop::Parsed<Option<String>> {
+        let number = || Ok::<_, String>(u64::try_from(hadoop::integer(value)?).ok());
+        Ok(match self {
+            Self::Same => Some(value.into()),
+            Self::Port => value.parse::<u16>().ok().map(|port| port.to_string()),
+            Self::Count => number()?.map(|count| count.to_string()),
+            Self::Mebibytes => number()?.map(|mib| creel_types::Mebibytes(mib).as_setting()),
+            Self::Milliseconds => number()?.map(|ms| format!("{}s", Span(ms).as_seconds().ceil())),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(settings: &[(&str, &str)]) -> Result<SiteReport> {
+        let property = |(name, value): &(&str, &str)| format!("<property name='{name}' value='{value}'/>");
+        check_site(&format!("<configuration>{}</configuration>", settings.iter().map(property).collect::<String>()))
+    }
+
+    #[test]
+    fn honoured_settings_become_flags() {
+        let report = check(&[
+            ("yarn.resourcemanager.hostname", "rm"),
+            ("yarn.resourcemanager.scheduler.address", "${yarn.resourcemanager.hostname}:8030"),
+            ("yarn.nodemanager.resource.memory-mb", " 8192 "),
+            ("yarn.nodemanager.resource.cpu-vcores", "-1"),
+        ])
+        .unwrap();
+        assert_eq!(report.manager_flags, ["--host", "rm", "--also-rpc-port", "8030"]);
+        assert_eq!(report.agent_flags, ["--memory", "8g"]);
+        let error = check(&[("yarn.nodemanager.resource.memory-mb", "8,192")]).unwrap_err();
+        assert!(error.to_string().starts_with("yarn.nodemanager.resource.memory-mb: `8,192`"));
+    }
+
+    #[test]
+    fn a_missing_feature_matters_only_when_it_is_on() {
+        for (key, value, status) in [
+            ("hadoop.security.authentication", "kerberos", Status::Unsupported),
+            ("hadoop.security.authentication", "SIMPLE", Status::NotNeeded),
+            ("yarn.federation.enabled", "true", Status::Unsupported),
+            ("yarn.timeline-service.enabled", "False", Status::NotNeeded),
+            ("yarn.nodemanager.aux-services", "mapreduce_shuffle", Status::NotNeeded),
+            ("yarn.nodemanager.aux-services", "mapreduce_shuffle, spark_shuffle", Status::Unsupported),
+            ("yarn.invented", "1", Status::Unsupported),
+        ] {
+            assert_eq!(check(&[(key, value)]).unwrap().settings[0].status, status, "{key}={value}");
+        }
+    }
+}
