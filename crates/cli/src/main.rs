@@ -59,6 +59,8 @@ enum Command {
     State(state::Args),
     /// Run one node of a real cluster
     Agent(agent::Args),
+    /// Report what becomes of the settings in a yarn-site.xml
+    YarnSite(yarn_site::Args),
     /// Print completions for a shell
     Completions(completions::Args),
     #[command(hide = true)]
@@ -84,6 +86,7 @@ fn main() -> ExitCode {
         Command::Manager(args) => manager::run(args),
         Command::State(args) => state::run(args),
         Command::Agent(args) => agent::run(args),
+        Command::YarnSite(args) => yarn_site::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Supervisor(args) => supervisor::run(args),
     };

@@ -121,6 +121,10 @@ impl Access {
         }
     }
 
+    pub fn is_owner(&self, user: &str) -> bool {
+        self.owner == user
+    }
+
     pub fn bearer(&self, secret: &str) -> Result<Caller, Refused> {
         let identifier = decode_secret(secret).and_then(|token| self.user_key.verify(&token).ok());
         self.holder(identifier)

@@ -37,7 +37,10 @@ pub async fn run(config: Config, stop: CancellationToken, ready: impl FnOnce(Por
     let queues = queues::read(config.queues.as_deref())?.config;
     let _lock = store::claim(&config.dir)?;
     let http = listeners::open(config.bind, config.http_port, "--port")?;
-    let rpc = listeners::open(config.bind, config.rpc_port, "--rpc-port")?;
+    let mut rpc = listeners::open(config.bind, config.rpc_port, "--rpc-port")?;
+    for &port in &config.more_rpc_ports {
+        rpc.extend(listeners::open(config.bind, crate::Port::Exactly(port), "--also-rpc-port")?);
+    }
     let ports = Ports { http: http[0].local_addr()?.port(), rpc: rpc[0].local_addr()?.port() };
     let location = config.store.clone().unwrap_or(Location::Folder(config.dir.clone()));
     let manager = Manager { config, queues, http, rpc, ports };
@@ -150,7 +153,8 @@ impl Manager {
     }
 
     async fn serve(&self, term: &Term, tls: Option<&TlsAcceptor>) {
-        let (routes, gateway) = (http::routes(term.clone()), Arc::new(yarn::Gateway(term.clone())));
+        let routes = http::routes(term.clone());
+        let gateway = Arc::new(yarn::Gateway::new(term.clone(), self.config.stock_nodes.clone()));
         tokio::join!(
             join_all(self.http.iter().map(|listener| http::serve(listener, tls, routes.clone()))),
             join_all(

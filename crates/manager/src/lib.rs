@@ -39,6 +39,9 @@ pub struct Config {
     pub host: String,
     pub http_port: Port,
     pub rpc_port: Port,
+    pub more_rpc_ports: Vec<u16>,
+    /// Stock NodeManagers may join from these without proving who they are.
+    pub stock_nodes: Vec<ipnet::IpNet>,
     pub queues: Option<PathBuf>,
     pub settings: Settings,
     /// When set, stored nodes that are not among these are forgotten at the start.

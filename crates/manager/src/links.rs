@@ -22,7 +22,7 @@ use crate::term::Term;
 
 const REPORT_INTERVAL: Span = Span::seconds(1);
 /// After this much silence the link counts as broken, and the node's own timeout begins.
-const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+pub const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 const LOG_PATIENCE: Duration = Duration::from_secs(60);
 
 type LogAnswer = Result<LogReply, String>;
@@ -64,6 +64,38 @@ impl Link {
         };
         self.log_requests().remove(&request);
         answer
+    }
+
+    /// Takes in what the node said.
+    pub fn deliver(self: &Arc<Self>, term: &Term, node: NodeId, batch: Vec<FromAgent>) {
+        let mut news = Vec::new();
+        for message in batch {
+            match message {
+                FromAgent::Logs { request, reply } => {
+                    drop(self.log_requests().remove(&request).map(|asker| asker.send(reply)))
+                }
+                FromAgent::Usage(readings) if readings.is_empty() => {}
+                other => news.push(other),
+            }
+        }
+        if !news.is_empty() {
+            let link = self.clone();
+            term.engine.tell(move |state, now| {
+                if state.is_current(node, &link) {
+                    news.into_iter().for_each(|message| state.hear(now, node, message));
+                }
+            });
+        }
+    }
+
+    pub fn close(self: &Arc<Self>, term: &Term, node: NodeId) {
+        let link = self.clone();
+        term.engine.tell(move |state, now| {
+            if state.is_current(node, &link) {
+                state.links.remove(&node);
+                state.cluster.node_disconnected(now, node);
+            }
+        });
     }
 
     fn log_requests(&self) -> std::sync::MutexGuard<'_, HashMap<u64, oneshot::Sender<LogAnswer>>> {
@@ -110,12 +142,7 @@ pub async fn serve(term: Term, caller: Caller, io: impl AsyncRead + AsyncWrite) 
     if let Err(error) = broken {
         tracing::warn!("the link to node {name} broke: {error}");
     }
-    term.engine.tell(move |state, now| {
-        if state.is_current(node, &link) {
-            state.links.remove(&node);
-            state.cluster.node_disconnected(now, node);
-        }
-    });
+    link.close(&term, node);
 }
 
 async fn speak(
@@ -146,30 +173,13 @@ async fn listen(
     let mut batches = stream.ready_chunks(256);
     while let Some(batch) = timeout(LONGEST_SILENCE, batches.next()).await? {
         term.site.access.recheck(caller).map_err(io::Error::other)?;
-        let mut news = Vec::new();
-        for message in batch {
-            match message? {
-                FromAgent::Logs { request, reply } => {
-                    drop(link.log_requests().remove(&request).map(|asker| asker.send(reply)))
-                }
-                FromAgent::Usage(readings) if readings.is_empty() => {}
-                other => news.push(other),
-            }
-        }
-        if !news.is_empty() {
-            let link = link.clone();
-            term.engine.tell(move |state, now| {
-                if state.is_current(node, &link) {
-                    news.into_iter().for_each(|message| state.hear(now, node, message));
-                }
-            });
-        }
+        link.deliver(term, node, batch.into_iter().collect::<io::Result<_>>()?);
     }
     Ok(())
 }
 
 impl State {
-    fn join(&mut self, now: Time, hello: Hello, link: Arc<Link>) -> Result<NodeId, Refused> {
+    pub fn join(&mut self, now: Time, hello: Hello, link: Arc<Link>) -> Result<NodeId, Refused> {
         let Hello { version, node, cluster_timestamp, running, exited, problem } = hello;
         let refuse = |message: String| Err(Refused::new("node-refused", message));
         if version < link::OLDEST_VERSION {

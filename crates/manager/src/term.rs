@@ -22,6 +22,7 @@ use crate::{Config, Ports, Tls, now};
 pub struct Site {
     pub id: ClusterId,
     pub epoch: u32,
+    pub started: creel_types::Time,
     pub secrets: Secrets,
     pub access: Access,
     /// The HTTP address that others use, without a trailing slash.
@@ -62,6 +63,7 @@ pub fn restore(
     let site = Site {
         id: ClusterId(secrets.cluster_timestamp),
         epoch: cluster.epoch(),
+        started: now(),
         access: Access::new(&secrets, tokens, config.requests_per_second),
         authority: (config.tls == Tls::OwnAuthority)
             .then(|| secrets.authority.certificate_der())

@@ -57,7 +57,8 @@ use Fate::*;
 
 const OFF: &[&str] = &["false"];
 const KERBEROS: &str = "Creel has no Kerberos; users present tokens from `creel token create`";
-const TIMELINE: &str = "Creel has no timeline service; `creel jobs` and Spark's history server keep the past";
+const TIMELINE: &str =
+    "Creel has no timeline service; `creel jobs` and Spark's history server keep the past";
 const STORE: &str = "the manager always stores its state, and containers outlive its restart";
 const ENFORCED: &str = "agents limit real memory through cgroups, and never virtual size";
 const LOGS: &str = "logs stay on their nodes, where `creel logs` reads them";
@@ -131,13 +132,17 @@ pub fn check_site_path(path: &Path) -> Result<SiteReport> {
 pub fn check_site(text: &str) -> Result<SiteReport> {
     let top = xml::parse(text)?;
     if top.name != "configuration" {
-        return Err(Error::at(format!("<{}>", top.name), "yarn-site.xml starts with <configuration>"));
+        return Err(Error::at(
+            format!("<{}>", top.name),
+            "yarn-site.xml starts with <configuration>",
+        ));
     }
     let properties = Properties::of(&top)?;
     let mut report = SiteReport::default();
     for key in properties.keys_under("") {
         let value = properties.peek(key).unwrap_or_default();
-        let (status, note) = report.judge(fate_of(key), value.trim()).map_err(|why| Error::at(key, why))?;
+        let (status, note) =
+            report.judge(fate_of(key), value.trim()).map_err(|why| Error::at(key, why))?;
         report.settings.push(SiteSetting { key: key.into(), status, note });
     }
     report.settings.sort_by_key(|setting| setting.status);
@@ -172,9 +177,12 @@ impl SiteReport {
             }
             Unsupported(note) | Unless(_, note) => return Ok((Status::Unsupported, note.into())),
         };
-        let value = if let Form::Port = form { value.rsplit(':').next().unwrap_or(value) } else { value };
+        let value =
+            if let Form::Port = form { value.rsplit(':').next().unwrap_or(value) } else { value };
         if value.contains("${") {
-            let note = format!("its value comes from outside the file; pass it to `creel {command} {flag}`");
+            let note = format!(
+                "its value comes from outside the file; pass it to `creel {command} {flag}`"
+            );
             return Ok((Status::Honoured, note));
         }
         let Some(value) = form.convert(value)? else {
@@ -204,8 +212,12 @@ mod tests {
     use super::*;
 
     fn check(settings: &[(&str, &str)]) -> Result<SiteReport> {
-        let property = |(name, value): &(&str, &str)| format!("<property name='{name}' value='{value}'/>");
-        check_site(&format!("<configuration>{}</configuration>", settings.iter().map(property).collect::<String>()))
+        let property =
+            |(name, value): &(&str, &str)| format!("<property name='{name}' value='{value}'/>");
+        check_site(&format!(
+            "<configuration>{}</configuration>",
+            settings.iter().map(property).collect::<String>()
+        ))
     }
 
     #[test]
@@ -231,7 +243,11 @@ mod tests {
             ("yarn.federation.enabled", "true", Status::Unsupported),
             ("yarn.timeline-service.enabled", "False", Status::NotNeeded),
             ("yarn.nodemanager.aux-services", "mapreduce_shuffle", Status::NotNeeded),
-            ("yarn.nodemanager.aux-services", "mapreduce_shuffle, spark_shuffle", Status::Unsupported),
+            (
+                "yarn.nodemanager.aux-services",
+                "mapreduce_shuffle, spark_shuffle",
+                Status::Unsupported,
+            ),
             ("yarn.invented", "1", Status::Unsupported),
         ] {
             assert_eq!(check(&[(key, value)]).unwrap().settings[0].status, status, "{key}={value}");

@@ -33,6 +33,8 @@ pub mod capability {
     pub const WATCHDOG: &str = "watchdog";
     /// Serves MapReduce's map output.
     pub const SHUFFLE: &str = "shuffle";
+    /// Can host YARN's auxiliary services, as a stock NodeManager does.
+    pub const JAVA_SERVICES: &str = "java-services";
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

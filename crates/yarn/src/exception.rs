@@ -38,6 +38,7 @@ classes! {
     /// A master that gets this registers again and repeats its open requests.
     not_registered => "yarn.exceptions.ApplicationMasterNotRegisteredException",
     no_such_container => "yarn.exceptions.ContainerNotFoundException",
+    not_enabled => "yarn.exceptions.YARNFeatureNotEnabledException",
     no_such_service => "yarn.exceptions.InvalidAuxServiceException",
     invalid_master_request => "yarn.exceptions.InvalidApplicationMasterRequestException",
     invalid_resource_request => "yarn.exceptions.InvalidResourceRequestException",

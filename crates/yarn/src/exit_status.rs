@@ -8,6 +8,7 @@ pub const ABORTED: i32 = -100;
 pub const PREEMPTED: i32 = -102;
 /// Spark keeps only a phrase like `1.2 GB of 1 GB physical memory used`, and blames the task.
 pub const OVER_MEMORY: i32 = -104;
+pub const OVER_VIRTUAL_MEMORY: i32 = -103;
 pub const KILLED_BY_MASTER: i32 = -105;
 /// Spark shows our text and counts no failure.
 pub const KILLED_BY_MANAGER: i32 = -106;

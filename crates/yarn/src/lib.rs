@@ -12,3 +12,6 @@ pub mod tokens;
 
 pub use exception::Exception;
 pub use ids::ClusterId;
+
+/// The release whose protocols these are.
+pub const HADOOP_VERSION: &str = "3.5.0";

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use creel_manager::store::Location;
 use creel_manager::{Config, Port, Ports, Settings, Tls};
 use creel_types::Span;
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
@@ -37,6 +38,13 @@ pub struct Args {
     /// For YARN's protocols [default: 8032]
     #[arg(long)]
     rpc_port: Option<u16>,
+    /// More ports for YARN's protocols, such as 8030,8031 where masters and nodes expect those
+    #[arg(long = "also-rpc-port", value_name = "PORT", value_delimiter = ',')]
+    more_rpc_ports: Vec<u16>,
+    /// Addresses or networks whose stock NodeManagers may join. They cannot prove who they are, so
+    /// every user of those machines is trusted with the keys that start containers
+    #[arg(long, value_name = "NETWORK", value_delimiter = ',', value_parser = network)]
+    stock_nodes: Vec<IpNet>,
     /// Creel's TOML, capacity-scheduler.xml or fair-scheduler.xml
     #[arg(long, value_name = "FILE")]
     queues: Option<PathBuf>,
@@ -83,6 +91,11 @@ struct LastPorts {
     ports: Ports,
 }
 
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+    network.map_err(|_| "expected an address such as 10.0.0.7, or a network such as 10.0.0.0/24")
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     args.logging.start();
     raise_file_limit()?;
@@ -125,6 +138,8 @@ async fn serve(args: Args) -> Result<()> {
         host: advertised_host(args.host, args.bind)?,
         http_port: port(args.port, last.map(|last| last.http), DEFAULT_HTTP_PORT),
         rpc_port: port(args.rpc_port, last.map(|last| last.rpc), DEFAULT_RPC_PORT),
+        more_rpc_ports: args.more_rpc_ports,
+        stock_nodes: args.stock_nodes,
         queues: args.queues,
         settings: Settings {
             node_timeout: args.node_timeout,

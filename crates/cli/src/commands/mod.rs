@@ -19,3 +19,4 @@ pub mod token;
 pub mod up;
 pub mod wait;
 pub mod why;
+pub mod yarn_site;

@@ -12,6 +12,8 @@ pub struct JobStatus {
     pub containers: u32,
     /// Containers asked for and not yet granted.
     pub wanted: u64,
+    /// Their sizes together.
+    pub asked: Resources,
     pub running: Resources,
     pub held: Resources,
     pub held_idle: Resources,
@@ -37,6 +39,9 @@ pub struct QueueStatus {
     pub containers: u32,
     pub spark_gangs: bool,
     pub growth: bool,
+    pub max_running_jobs: Option<u32>,
+    /// With what it inherits filled in.
+    pub settings: crate::config::Settings,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -30,6 +30,13 @@ impl Scheduler {
             u64::from(self.asks[ask].wanted)
                 * (u64::from(key.count) + u64::from(key.master.is_some()))
         });
+        let mut asked = Resources::default();
+        for &ask in job.asks.iter() {
+            let (key, times) = (self.shape_of(ask).key, u64::from(self.asks[ask].wanted));
+            let size = |id| self.units.resources(&self.sizes[id].cost);
+            asked += &size(key.size).times(times * u64::from(key.count));
+            key.master.inspect(|&master| asked += &size(master).times(times));
+        }
         let for_user = self.queues[job.queue]
             .limits
             .per_user
@@ -44,6 +51,7 @@ impl Scheduler {
             time_limit: job.time_limit,
             containers: job.containers(),
             wanted: wanted.sum(),
+            asked,
             running: self.units.resources(&job.running()),
             held: self.units.resources(&held.all),
             held_idle: self.units.resources(&held.idle),
@@ -81,6 +89,8 @@ impl Scheduler {
             containers: queue.containers,
             spark_gangs: queue.settings.spark_gangs.unwrap_or(false),
             growth: queue.settings.growth.unwrap_or(true),
+            max_running_jobs: queue.max_running_jobs,
+            settings: queue.settings.clone(),
         }
     }
 

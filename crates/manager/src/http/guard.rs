@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use axum::Extension;
 use axum::extract::{FromRequestParts, Request, State};
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, VIA};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName};
@@ -38,6 +38,9 @@ pub async fn identify(
             "pages from another origin may not call this manager",
         )
         .into());
+    }
+    if text(headers, VIA) == Some(super::proxy::VIA_CREEL) {
+        return Err(Refused::new("forbidden", "a job's page cannot be the manager itself").into());
     }
     let caller = match text(headers, AUTHORIZATION) {
         Some(authorization) => term

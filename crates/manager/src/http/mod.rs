@@ -3,12 +3,15 @@
 mod charts;
 mod cluster;
 mod connections;
+mod container_logs;
 mod guard;
 mod jobs;
 mod logs;
 mod nodes;
 mod page;
+mod proxy;
 mod reply;
+mod rest;
 mod summaries;
 mod tokens;
 
@@ -68,6 +71,9 @@ pub fn routes(term: Term) -> Router {
     };
     Router::from(native())
         .route("/api/v1/openapi.json", get(|| async { Json(&*DOCUMENT) }))
+        .route("/node/containerlogs/{*path}", get(container_logs::read))
+        .route("/proxy/{*path}", get(proxy::forward))
+        .merge(rest::routes())
         .fallback(not_found)
         .layer(Extension(summaries::LastOverview::default()))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))

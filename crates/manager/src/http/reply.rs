@@ -34,6 +34,7 @@ impl IntoResponse for Error {
             "too-many-jobs" | "too-many-requests" => StatusCode::TOO_MANY_REQUESTS,
             // Unlike the next, this one may have taken effect, so clients must not repeat it.
             "interrupted" => StatusCode::INTERNAL_SERVER_ERROR,
+            "bad-gateway" => StatusCode::BAD_GATEWAY,
             "unavailable" => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };

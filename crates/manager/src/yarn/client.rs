@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use creel_control::{NodeCondition, Refused};
 use creel_types::JobId;
+use creel_types::node::capability;
 use creel_yarn::Exception;
 use creel_yarn::ipc::Call;
 use creel_yarn::messages::*;
 use prost::Message;
 
 use super::{Client, exception, submission};
+use crate::access::Caller;
 use crate::state::State;
 use crate::term::Term;
 
@@ -27,7 +29,7 @@ pub struct Glance {
 pub async fn answer(term: &Term, client: &Client, call: Call) -> Result<Vec<u8>, Exception> {
     let answer = match call.method.as_str() {
         "getNewApplication" => new_application(term).await.map(encode),
-        "submitApplication" => submit(term, client, call.request()?).await.map(encode),
+        "submitApplication" => submit(term, &client.caller, call.request()?).await.map(encode),
         "getApplicationReport" => report(term, client, call.request()?).await.map(encode),
         "getApplications" => applications(term, call.request()?).await.map(encode),
         "forceKillApplication" => kill(term, client, call.request()?).await.map(encode),
@@ -39,7 +41,7 @@ pub async fn answer(term: &Term, client: &Client, call: Call) -> Result<Vec<u8>,
                 })
                 .await
         }
-        _ => return Err(call.unknown()),
+        _ => return super::inspect::answer(term, &client.caller, call).await,
     };
     answer.map_err(exception)
 }
@@ -66,15 +68,23 @@ async fn new_application(term: &Term) -> Result<GetNewApplicationResponse, Refus
     })
 }
 
-async fn submit(
+pub async fn submit(
     term: &Term,
-    client: &Client,
+    caller: &Caller,
     request: SubmitApplicationRequest,
 ) -> Result<(), Refused> {
     let context = request.context.unwrap_or_default();
     let id = job_named(term, context.application)?;
-    let (user, groups) = (client.caller.user.clone(), client.caller.groups().await);
-    let read = tokio::task::spawn_blocking(move || submission::read(context, &user, groups)).await;
+    let (user, groups) = (caller.user.clone(), caller.groups().await);
+    let java_services = term.engine.call(|state, _| {
+        let mut nodes = state.cluster.nodes().peekable();
+        nodes.peek().is_some() && nodes.all(|(_, node)| node.has(capability::JAVA_SERVICES))
+    });
+    let java_services = java_services.await?;
+    let read = tokio::task::spawn_blocking(move || {
+        submission::read(context, &user, groups, java_services)
+    })
+    .await;
     let (submission, program) =
         read.map_err(|error| Refused::new("bad-job", error.to_string()))??;
     let submitted = term.engine.try_call(move |state, now| match state.cluster.job(id) {
@@ -122,23 +132,12 @@ async fn applications(
     filter: GetApplicationsRequest,
 ) -> Result<GetApplicationsResponse, Refused> {
     let listing = term.engine.call(move |state, now| {
-        let among = |wanted: &[String], value: &str| {
-            wanted.is_empty() || wanted.iter().any(|it| it.eq_ignore_ascii_case(value))
-        };
-        let matching = state.cluster.jobs().filter(|job| {
-            let (record, submission) = (&job.record, &job.record.submission);
-            let leaf = record.queue().rsplit('.').next().unwrap_or_default();
-            (filter.states.is_empty()
-                || filter.states().any(|state| state == super::reports::state_of(record)))
-                && among(&filter.application_types, submission.work.kind())
-                && among(&filter.users, &submission.user)
-                && (among(&filter.queues, record.queue()) || among(&filter.queues, leaf))
-                && (filter.tags.is_empty()
-                    || submission.tags.iter().any(|tag| among(&filter.tags, tag)))
-                && filter.name.as_ref().is_none_or(|name| *name == submission.name)
-        });
         let limit = filter.limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX);
-        matching.take(limit).map(|job| state.application_report(now, job, None)).collect()
+        state
+            .jobs_matching(&filter)
+            .take(limit)
+            .map(|job| state.application_report(now, job, None))
+            .collect()
     });
     Ok(GetApplicationsResponse { reports: listing.await? })
 }

@@ -1,11 +1,15 @@
 //! The YARN adapter: one port for clients and masters. No protobuf type goes past it.
 
-mod client;
+pub mod client;
+pub mod inspect;
+pub mod inventory;
 mod master;
-mod reports;
+pub mod reports;
+mod stock;
 mod submission;
 mod tokens;
 
+use std::net::IpAddr;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -13,22 +17,38 @@ use creel_api::TokenRole;
 use creel_control::Refused;
 use creel_types::JobId;
 use creel_yarn::Exception;
-use creel_yarn::ipc::{CLIENT_PROTOCOL, Call, MASTER_PROTOCOL, Peer, Service};
+use creel_yarn::ipc::{CLIENT_PROTOCOL, Call, MASTER_PROTOCOL, Peer, Service, TRACKER_PROTOCOL};
 use creel_yarn::messages::AmrmTokenIdentifier;
+use ipnet::IpNet;
 pub use tokens::master_context;
 
+use self::stock::StockNodes;
 use crate::access::Caller;
 use crate::term::Term;
 
-pub struct Gateway(pub Term);
+pub struct Gateway {
+    term: Term,
+    stock_networks: Vec<IpNet>,
+    stock_nodes: StockNodes,
+}
+
+impl Gateway {
+    pub fn new(term: Term, stock_networks: Vec<IpNet>) -> Self {
+        Self { term, stock_networks, stock_nodes: StockNodes::default() }
+    }
+}
 
 pub enum Party {
     Client(Client),
     Master(Attempt),
+    /// It calls from a listed address, and is refused all else for this reason.
+    StockNode(IpAddr, Refused),
 }
 
 pub struct Client {
     caller: Caller,
+    /// Set for the cluster's owner, who may also run stock nodes on this machine.
+    owner_at: Option<IpAddr>,
     /// The last report on this connection, so that a poll can be held until there is news.
     last_report: Mutex<Option<client::Glance>>,
 }
@@ -40,12 +60,12 @@ pub struct Attempt {
 }
 
 impl Party {
-    fn client(caller: Caller) -> Result<Self, Exception> {
+    fn client(caller: Caller, owner_at: Option<IpAddr>) -> Result<Self, Exception> {
         match caller.role {
             TokenRole::Agent => {
                 Err(Exception::access_denied("an agent token only joins a node; use a user token"))
             }
-            _ => Ok(Self::Client(Client { caller, last_report: Mutex::default() })),
+            _ => Ok(Self::Client(Client { caller, owner_at, last_report: Mutex::default() })),
         }
     }
 }
@@ -54,6 +74,9 @@ fn exception(refused: Refused) -> Exception {
     match refused.code {
         "not-found" => Exception::no_such_application(refused),
         "unauthenticated" => Exception::access_denied(refused),
+        "larger-than-any-node" | "larger-than-queue" => {
+            Exception::invalid_resource_request(refused)
+        }
         "interrupted" => Exception::retriable(refused),
         _ => Exception::refused(refused),
     }
@@ -63,7 +86,7 @@ impl Service for Gateway {
     type Caller = Party;
 
     fn token_holder(&self, identifier: &[u8]) -> Result<(Party, Vec<u8>), Exception> {
-        let site = &self.0.site;
+        let site = &self.term.site;
         if let Ok(master) = site.access.master_key.read::<AmrmTokenIdentifier>(identifier)
             && let Some((job, number)) =
                 master.attempt.and_then(|attempt| site.id.read_attempt(&attempt))
@@ -75,23 +98,38 @@ impl Service for Gateway {
         }
         let (caller, password) =
             site.access.claimed(identifier).map_err(Exception::invalid_token)?;
-        Ok((Party::client(caller)?, password))
+        Ok((Party::client(caller, None)?, password))
     }
 
     fn tokenless(&self, peer: Peer) -> Result<Party, Exception> {
-        Party::client(self.0.site.access.tokenless(peer).map_err(exception)?)
+        let address = peer.remote.ip().to_canonical();
+        match self.term.site.access.tokenless(peer) {
+            Ok(owner) => Party::client(owner, Some(address)),
+            Err(refused) if self.stock_networks.iter().any(|it| it.contains(&address)) => {
+                Ok(Party::StockNode(address, refused))
+            }
+            Err(refused) => Err(Exception::access_denied(format!(
+                "{refused}. A stock NodeManager here needs `creel manager --stock-nodes {address}`"
+            ))),
+        }
     }
 
     async fn call(&self, party: &Party, call: Call) -> Result<Vec<u8>, Exception> {
         match (party, call.protocol.as_str()) {
             (Party::Client(client), CLIENT_PROTOCOL) => {
-                self.0.site.access.recheck(&client.caller).map_err(Exception::invalid_token)?;
-                self.0.site.access.admit(&client.caller).map_err(exception)?;
-                client::answer(&self.0, client, call).await
+                self.term.site.access.recheck(&client.caller).map_err(Exception::invalid_token)?;
+                self.term.site.access.admit(&client.caller).map_err(exception)?;
+                client::answer(&self.term, client, call).await
             }
             (Party::Master(attempt), MASTER_PROTOCOL) => {
-                master::answer(&self.0, *attempt, call).await
+                master::answer(&self.term, *attempt, call).await
             }
+            (
+                Party::StockNode(address, _)
+                | Party::Client(Client { owner_at: Some(address), .. }),
+                TRACKER_PROTOCOL,
+            ) => self.stock_nodes.answer(&self.term, *address, call).await,
+            (Party::StockNode(_, refused), _) => Err(exception(refused.clone())),
             (Party::Client(_), MASTER_PROTOCOL) => Err(Exception::access_denied(
                 "only a job's master, with its own token, may call this",
             )),
@@ -104,7 +142,7 @@ impl Service for Gateway {
 
     fn disconnected(&self, party: &Party, quiet_for: Duration) {
         if let &Party::Master(Attempt { job, number }) = party {
-            self.0.engine.tell(move |state, now| {
+            self.term.engine.tell(move |state, now| {
                 state.cluster.master_disconnected(now, job, number, quiet_for.into())
             });
         }

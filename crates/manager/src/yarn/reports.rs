@@ -6,6 +6,7 @@ use creel_types::{JobState, Time};
 use creel_yarn::exit_status;
 use creel_yarn::messages::*;
 
+use super::inventory::{leaf_name, part_of};
 use crate::state::State;
 
 pub fn state_of(job: &JobRecord) -> YarnApplicationState {
@@ -52,6 +53,30 @@ pub fn exit_status_of(container: &Container) -> i32 {
 }
 
 impl State {
+    /// By all of the filter but its limit.
+    pub fn jobs_matching(&self, filter: &GetApplicationsRequest) -> impl Iterator<Item = &Job> {
+        let among = |wanted: &[String], value: &str| {
+            wanted.is_empty() || wanted.iter().any(|it| it.eq_ignore_ascii_case(value))
+        };
+        let between = |from: Option<i64>, to: Option<i64>, time: Time| {
+            (from.unwrap_or(0)..=to.unwrap_or(i64::MAX)).contains(&(time.0 as i64))
+        };
+        self.cluster.jobs().filter(move |Job { record, .. }| {
+            let submission = &record.submission;
+            let finished = record.outcome.as_ref().map(|outcome| outcome.at).unwrap_or_default();
+            (filter.states.is_empty() || filter.states().any(|state| state == state_of(record)))
+                && among(&filter.application_types, submission.work.kind())
+                && among(&filter.users, &submission.user)
+                && (among(&filter.queues, record.queue())
+                    || among(&filter.queues, leaf_name(record.queue())))
+                && (filter.tags.is_empty()
+                    || submission.tags.iter().any(|tag| among(&filter.tags, tag)))
+                && filter.name.as_ref().is_none_or(|name| *name == submission.name)
+                && between(filter.started_from_ms, filter.started_to_ms, record.submitted)
+                && between(filter.finished_from_ms, filter.finished_to_ms, finished)
+        })
+    }
+
     /// Only the submitter, named as `viewer`, is given an unmanaged master's token.
     pub fn application_report(
         &self,
@@ -65,8 +90,14 @@ impl State {
             && view.state == JobState::Running
             && viewer == Some(&submission.user);
         let millis = |time: Option<Time>| Some(time.unwrap_or_default().0 as i64);
+        let percent_of = |queue: &str| {
+            let queue = (view.containers > 0).then(|| self.cluster.scheduler().queue(now, queue));
+            queue.flatten().map(|queue| 100.0 * part_of(&view.running, &queue.guarantee))
+        };
         let usage = ApplicationResourceUsageReport {
             running_containers: Some(view.containers as i32),
+            percent_of_queue: percent_of(&view.queue),
+            percent_of_cluster: percent_of("root"),
             held_containers: Some(0),
             running: Some((&view.running).into()),
             held: Some((&view.held).into()),

@@ -21,11 +21,12 @@ fn bad(message: impl Into<String>) -> Refused {
     Refused::new("bad-job", message)
 }
 
-/// It reads a staged file, so it may block.
+/// It reads a staged file, so it may block. With `java_services`, every node is a stock one.
 pub fn read(
     context: ApplicationSubmissionContext,
     user: &str,
     groups: Vec<String>,
+    java_services: bool,
 ) -> Result<(Submission, Option<Program>), Refused> {
     let master_request = context.master_requests.first();
     let master_size =
@@ -37,6 +38,13 @@ pub fn read(
         )),
     };
     let settings = context.master.as_ref().and_then(spark_settings);
+    let external_shuffle = settings.as_ref().and_then(|it| it.get("spark.shuffle.service.enabled"));
+    if !java_services && external_shuffle.is_some_and(|it| it.trim().eq_ignore_ascii_case("true")) {
+        return Err(bad(
+            "Creel's agents have no external shuffle service for Spark; set spark.shuffle.service.enabled=false \
+             and spark.dynamicAllocation.shuffleTracking.enabled=true",
+        ));
+    }
     let work = Work::Yarn {
         kind: context.application_type().into(),
         master,

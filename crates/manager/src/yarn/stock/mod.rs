@@ -1,0 +1,165 @@
+//! Stock NodeManagers. Each gets a task that stands in for an agent, so that the rest of the
+//! manager sees one kind of link.
+
+mod ledger;
+mod stand_in;
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use creel_api::link::{self, Hello, Key};
+use creel_types::Time;
+use creel_types::node::{NodeInfo, RunningContainer, capability};
+use creel_yarn::Exception;
+use creel_yarn::ipc::Call;
+use creel_yarn::messages::*;
+use prost::Message;
+use tokio::sync::{mpsc, oneshot};
+
+use self::ledger::{Ledger, exit_report, problem_in};
+use self::stand_in::{Beat, StandIn};
+use super::exception;
+use super::inventory::node_name;
+use crate::links::Link;
+use crate::now;
+use crate::term::Term;
+
+/// Dropping a node's sender ends its stand-in. A node is known by the address it calls from too,
+/// so that none can speak for another.
+#[derive(Default)]
+pub struct StockNodes(Mutex<HashMap<(IpAddr, String), mpsc::Sender<Beat>>>);
+
+impl StockNodes {
+    /// The caller has checked that `address` may join.
+    pub async fn answer(
+        &self,
+        term: &Term,
+        address: IpAddr,
+        call: Call,
+    ) -> Result<Vec<u8>, Exception> {
+        match call.method.as_str() {
+            "registerNodeManager" => {
+                Ok(self.register(term, address, call.request()?).await?.encode_to_vec())
+            }
+            "nodeHeartbeat" => Ok(self.heartbeat(address, call.request()?).await.encode_to_vec()),
+            "unRegisterNodeManager" => {
+                let request: UnRegisterNodeManagerRequest = call.request()?;
+                self.nodes().remove(&(address, node_name(request.node.as_ref())));
+                Ok(Vec::new())
+            }
+            _ => Err(call.unknown()),
+        }
+    }
+
+    fn nodes(&self) -> MutexGuard<'_, HashMap<(IpAddr, String), mpsc::Sender<Beat>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn register(
+        &self,
+        term: &Term,
+        address: IpAddr,
+        request: RegisterNodeManagerRequest,
+    ) -> Result<RegisterNodeManagerResponse, Exception> {
+        let site = &term.site;
+        let hello = hello(term, &request)?;
+        let info = hello.node.clone();
+        let mut ledger = Ledger::new(site.id, hello.running.iter().map(|it| it.id));
+        let (link, orders) = Link::new();
+        let joining = link.clone();
+        let joined = term.engine.call(move |state, now| {
+            // Jobs that ended while the node was away, and those of the manager that it had before.
+            let is_live = |id: &ApplicationId| {
+                let job = state.site.id.read_application(id).and_then(|job| state.cluster.job(job));
+                job.is_some_and(|job| !job.is_settled())
+            };
+            let ended: Vec<_> =
+                request.applications.into_iter().filter(|id| !is_live(id)).collect();
+            state.join(now, hello, joining).map(|node| (node, ended))
+        });
+        let (node, ended) = match joined.await.map_err(exception)? {
+            Ok(joined) => joined,
+            Err(refused) => {
+                return Ok(RegisterNodeManagerResponse {
+                    action: Some(NodeAction::Shutdown.into()),
+                    diagnostics: Some(refused.message),
+                    ..Default::default()
+                });
+            }
+        };
+        ledger.next_reply.ended_applications = ended;
+        let (sender, beats) = mpsc::channel(1);
+        self.nodes().insert((address, info.name.clone()), sender);
+        tokio::spawn(
+            StandIn { term: term.clone(), node, info, address, link, ledger }.run(orders, beats),
+        );
+        let key = |key: &Key| Some(MasterKey { id: Some(key.id), secret: Some(key.bytes.clone()) });
+        Ok(RegisterNodeManagerResponse {
+            container_token_key: key(&site.secrets.container_key),
+            node_token_key: key(&site.secrets.node_key),
+            action: Some(NodeAction::Normal.into()),
+            manager_id: Some(site.epoch.into()),
+            diagnostics: None,
+            version: Some(creel_yarn::HADOOP_VERSION.into()),
+            labels_accepted: Some(true),
+        })
+    }
+
+    async fn heartbeat(
+        &self,
+        address: IpAddr,
+        request: NodeHeartbeatRequest,
+    ) -> NodeHeartbeatResponse {
+        let status = request.status.unwrap_or_default();
+        let stand_in = self.nodes().get(&(address, node_name(status.node.as_ref()))).cloned();
+        let answered = async {
+            let (reply, answer) = oneshot::channel();
+            stand_in?.send(Beat { status, reply }).await.ok()?;
+            answer.await.ok()
+        };
+        answered.await.unwrap_or_else(|| NodeHeartbeatResponse {
+            action: Some(NodeAction::Resync.into()),
+            diagnostics: Some("the manager restarted or lost touch; register again".into()),
+            ..Default::default()
+        })
+    }
+}
+
+fn hello(term: &Term, request: &RegisterNodeManagerRequest) -> Result<Hello, Exception> {
+    let id = request.node.clone().unwrap_or_default();
+    let port = |port: i32| {
+        u16::try_from(port).map_err(|_| Exception::refused(format!("{port} is not a port")))
+    };
+    let labels = request.labels.iter().flat_map(|labels| &labels.labels);
+    let node = NodeInfo {
+        name: node_name(Some(&id)),
+        host: id.host().into(),
+        rack: "/default-rack".into(),
+        labels: labels.map(|label| label.name().into()).collect(),
+        capacity: request.capacity.as_ref().map(Into::into).unwrap_or_default(),
+        rpc_port: port(id.port())?,
+        http_port: port(request.http_port())?,
+        capabilities: [capability::SHUFFLE, capability::JAVA_SERVICES].map(String::from).into(),
+        enforcement: format!("stock NodeManager {}", request.version()),
+    };
+    let (mut running, mut exited) = (Vec::new(), Vec::new());
+    for status in &request.containers {
+        let Some(id) = status.container.and_then(|id| term.site.id.read_container(&id)) else {
+            continue;
+        };
+        match status.state() {
+            ContainerState::CComplete => {
+                exited.push(exit_report(id, now(), status.exit_status(), status.diagnostics()));
+            }
+            _ => running.push(RunningContainer {
+                id,
+                resources: status.size.as_ref().map(Into::into).unwrap_or_default(),
+                started: Time(status.created_ms().try_into().unwrap_or(0)),
+                has_output: true,
+            }),
+        }
+    }
+    let problem = request.status.as_ref().and_then(problem_in);
+    Ok(Hello { version: link::VERSION, node, cluster_timestamp: None, running, exited, problem })
+}
