@@ -49,8 +49,9 @@ impl Cluster {
         let standbys = self.managers.len() > 1;
         let ids: Vec<_> =
             (1..=self.managers.len()).map(|number| format!("creel{number}")).collect();
-        let mut all =
-            properties([("ha.enabled", &standbys.to_string()), ("ha.rm-ids", &ids.join(","))]);
+        // MapReduce's master looks up every listed id, even with failover off.
+        let listed = if standbys { ids.join(",") } else { String::new() };
+        let mut all = properties([("ha.enabled", &standbys.to_string()), ("ha.rm-ids", &listed)]);
         for (id, (host, http_port)) in ids.iter().zip(&self.managers) {
             let (rpc, http) = (format!("{host}:{}", self.rpc_port), format!("{host}:{http_port}"));
             let suffix = if standbys { format!(".{id}") } else { String::new() };
