@@ -60,7 +60,7 @@ fn weight(text: &str) -> Parsed<Ratio> {
 
 fn maximum(text: &str) -> Parsed<Quota> {
     let of_parent = |percent: &str| match number(percent)? {
-        -1.0 => Ok(Amount::OfParent(Ratio::ONE)),
+        -1.0 | 100.0.. => Ok(Amount::OfParent(Ratio::ONE)),
         _ => percentage(percent).map(Amount::OfParent),
     };
     match text.strip_prefix('[').and_then(|text| text.strip_suffix(']')) {
@@ -93,7 +93,11 @@ impl CapacityFile {
                 }
             }
             let maximum_key = key(&path, "maximum-capacity");
-            child.maximum = self.properties.parsed(&maximum_key, maximum)?.unwrap_or_default();
+            // Hadoop's default mode reads an absolute maximum only beside an absolute capacity.
+            let is_listed = self.properties.peek(&maximum_key).is_some_and(|it| it.contains('['));
+            if !(self.is_legacy && is_listed && child.guarantee.rest != Some(Amount::Absolute(0))) {
+                child.maximum = self.properties.parsed(&maximum_key, maximum)?.unwrap_or_default();
+            }
             let most = absolute_part(&child.maximum).memory;
             let exceeds = |quota: &Quota| most.0 > 0 && absolute_part(quota).memory > most;
             if exceeds(&child.guarantee) {

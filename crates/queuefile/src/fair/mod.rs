@@ -65,7 +65,9 @@ impl FairFile {
                 root.settings.master_share = Some(hadoop::master_share(text)?);
             }
             "defaultQueueSchedulingPolicy" | "defaultQueueSchedulingMode" => {
-                root.settings.order = Some(order(text, false)?);
+                if order(text)? == Order::FirstCome {
+                    return Err("fifo cannot be the default; set it on each leaf queue".into());
+                }
             }
             "defaultMinSharePreemptionTimeout" | "defaultFairSharePreemptionTimeout" => {
                 self.preemption_timeout(text)?;
@@ -135,7 +137,10 @@ impl FairFile {
             "maxContainerAllocation" => {
                 settings.max_container = Some(absolute_part(&resources::parse(text)?));
             }
-            "schedulingPolicy" | "schedulingMode" => settings.order = Some(order(text, is_leaf)?),
+            "schedulingPolicy" | "schedulingMode" => match order(text)? {
+                Order::FirstCome if !is_leaf => return Ok(false),
+                order => settings.order = Some(order),
+            },
             "aclSubmitApps" => settings.submitters = Some(hadoop::access(&element.text)),
             "aclAdministerApps" => settings.administrators = Some(hadoop::access(&element.text)),
             "allowPreemptionFrom" => {
@@ -160,11 +165,10 @@ impl FairFile {
     }
 }
 
-fn order(policy: &str, is_leaf: bool) -> Parsed<Order> {
+fn order(policy: &str) -> Parsed<Order> {
     match policy.to_ascii_lowercase().rsplit('.').next().unwrap_or_default() {
         "fair" | "drf" | "fairsharepolicy" | "dominantresourcefairnesspolicy" => Ok(Order::Fair),
-        "fifo" | "fifopolicy" if is_leaf => Ok(Order::FirstCome),
-        "fifo" | "fifopolicy" => Err("fifo is for leaf queues only; use fair or drf here".into()),
+        "fifo" | "fifopolicy" => Ok(Order::FirstCome),
         _ => Err(format!("`{policy}` is not fair, drf or fifo")),
     }
 }

@@ -7,6 +7,9 @@ use crate::hadoop::{self, Parsed, count, millicores, number, ratio};
 /// `memory-mb=1024, vcores=2`, `1024 mb, 2 vcores`, `50% memory, 25% cpu` or `50%`.
 pub fn parse(text: &str) -> Parsed<Quota> {
     if text.contains('=') {
+        if text.contains('%') && hadoop::list(text).any(|part| !part.ends_with('%')) {
+            return Err(format!("`{text}` mixes percentages and amounts; use one kind"));
+        }
         return hadoop::resource_list(text, of_cluster);
     }
     let lower = text.to_ascii_lowercase();
