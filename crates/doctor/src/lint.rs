@@ -15,7 +15,8 @@ const COMMON: &str = "app.name cores.max default.parallelism driver.cores driver
     dynamicAllocation.maxExecutors dynamicAllocation.minExecutors eventLog.compress eventLog.dir eventLog.enabled \
     executor.cores executor.extraClassPath executor.extraJavaOptions executor.extraLibraryPath executor.heartbeatInterval \
     executor.instances executor.memory executor.memoryOverhead executor.memoryOverheadFactor executor.pyspark.memory \
-    executor.resource.gpu.amount kryoserializer.buffer.max local.dir locality.wait master memory.fraction memory.offHeap.enabled \
+    executor.resource.gpu.amount kryoserializer.buffer.max kryoserializer.buffer.mb \
+    local.dir locality.wait master memory.fraction memory.offHeap.enabled \
     memory.offHeap.size memory.storageFraction network.timeout rdd.compress scheduler.mode serializer shuffle.compress \
     shuffle.service.enabled speculation sql.adaptive.enabled sql.autoBroadcastJoinThreshold sql.broadcastTimeout \
     sql.files.maxPartitionBytes sql.shuffle.partitions submit.deployMode task.cpus task.maxFailures task.resource.gpu.amount \

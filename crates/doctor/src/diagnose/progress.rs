@@ -25,9 +25,14 @@ pub fn unfinished_tasks(case: &Case) -> Option<Finding> {
         Some(name) if !run.open_tasks.is_empty() => !run.open_tasks.contains_key(&name.id),
         _ => case.succeeded(),
     };
-    let dumped = run.task_threads.iter().filter(|(thread, _)| !has_finished(thread));
+    let mut dumped: Vec<_> =
+        run.task_threads.iter().filter(|(thread, _)| !has_finished(thread)).collect();
+    dumped.sort_by_key(|(thread, _)| (&thread.name, thread.is_waiting()));
+    let is_stuck = dumped.windows(2).any(|pair| has_not_moved(&pair[0].0, &pair[1].0));
+    // Of a task dumped twice, a dump that shows it at work is kept.
+    dumped.dedup_by_key(|(thread, _)| &thread.name);
     let (waiting, busy): (Vec<_>, Vec<_>) =
-        dumped.partition(|(thread, _)| thread.is_waiting() && !thread.is_in_python());
+        dumped.into_iter().partition(|(thread, _)| thread.is_waiting() && !thread.is_in_python());
     let patience = if waiting.is_empty() { OVERDUE } else { OVERDUE_IF_BLOCKED };
     let with_stage =
         run.open_tasks.values().filter_map(|task| Some((task, run.stages.get(&task.name.into())?)));
@@ -54,17 +59,19 @@ pub fn unfinished_tasks(case: &Case) -> Option<Finding> {
                 .with_evidence(stacks(&waiting))
         }
         (None, Some((thread, _)), _) => {
+            let (severity, verdict) = match is_stuck {
+                true => (Severity::Critical, "in one dump after another: a stall."),
+                false => (
+                    Severity::Warning,
+                    "when the dump was taken. If a dump a minute later shows the same, it is a stall.",
+                ),
+            };
             let message = format!(
-                "{} blocked in {} when the dump was taken. If a dump a minute later shows the same, it is a stall.",
-                if waiting.len() == 1 {
-                    "A task was".into()
-                } else {
-                    format!("{} tasks were", waiting.len())
-                },
-                blocking_call(thread),
+                "{} blocked in {} {verdict}",
+                counted(waiting.len(), "task"),
+                blocking_call(thread)
             );
-            Finding::new(Finding::STALL, Severity::Warning, message, UNSTICK)
-                .with_evidence(stacks(&waiting))
+            Finding::new(Finding::STALL, severity, message, UNSTICK).with_evidence(stacks(&waiting))
         }
         (Some(late), None, Some((thread, _))) => {
             let state = if thread.is_in_python() {
@@ -92,6 +99,15 @@ pub fn unfinished_tasks(case: &Case) -> Option<Finding> {
     };
     let tasks = overdue.iter().take(5).map(|(task, _)| open_task(task));
     Some(finding.with_evidence(tasks).with_evidence(not_thrash(case)))
+}
+
+fn has_not_moved(first: &Thread, second: &Thread) -> bool {
+    let cpu_between =
+        first.cpu.zip(second.cpu).map_or(0, |(first, second)| first.0.abs_diff(second.0));
+    first.name == second.name
+        && first.is_waiting()
+        && first.frames == second.frames
+        && cpu_between < 100
 }
 
 fn is_overdue(task: &Task, stage: &Stage, (least, times): (Span, u64)) -> bool {

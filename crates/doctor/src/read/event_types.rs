@@ -9,6 +9,7 @@ use serde::Deserialize;
 macro_rules! events {
     ($($name:ident { $($field:ident: $type:ty = $key:literal,)* })*) => {$(
         #[derive(Default, Deserialize)]
+        #[cfg_attr(test, derive(Debug, PartialEq))]
         #[serde(default)]
         pub struct $name { $(#[serde(rename = $key)] pub $field: $type,)* }
     )*};

@@ -4,10 +4,12 @@ use std::io::BufRead;
 
 use creel_spark::{SlotShortage, Standing, TaskName, Trace, first_error};
 use creel_types::{Mebibytes, Span, Time};
+
 use serde::de::DeserializeOwned;
 
 use super::event_types::*;
 use super::lines::Lines;
+use super::skim;
 use crate::run::{Fault, Place, Run, Wait};
 use crate::stage::{Outcome, StageId, Task, Work};
 
@@ -20,7 +22,7 @@ fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T, String> {
     // The parser's own words may quote the line, which may hold a secret.
     serde_json::from_slice(line).map_err(|error| match error.is_eof() {
         true => "it is cut off".into(),
-        false => format!("not a Spark event at column {}", error.column()),
+        false => "it is not the JSON of a Spark event".into(),
     })
 }
 
@@ -38,8 +40,12 @@ fn replay(run: &mut Run, line: &[u8], place: &Place) -> Result<(), String> {
         }
     };
     match name.strip_prefix(b"SparkListener").unwrap_or(name) {
-        b"TaskStart" => run.start_task(task(&parse(line)?, place)),
-        b"TaskEnd" => on_task_end(run, parse(line)?, place),
+        b"TaskStart" => {
+            run.start_task(task(&skim::task_start(line).map_or_else(|| parse(line), Ok)?, place))
+        }
+        b"TaskEnd" => {
+            on_task_end(run, skim::task_success(line).map_or_else(|| parse(line), Ok)?, place)
+        }
         b"StageSubmitted" => on_stage(run, parse(line)?, false, place),
         b"StageCompleted" => on_stage(run, parse(line)?, true, place),
         b"JobStart" => {

@@ -195,6 +195,9 @@ impl Log {
             || line.contains("Shutdown hook called")
         {
             run.ended = true;
+        } else if line.starts_with("Container: ") {
+            // `yarn logs` puts the output of every container in one file.
+            self.is_executor = false;
         } else if line.contains("Starting executor ID driver") {
             run.settings.set("spark.master", "local");
         } else if line.contains("CoarseGrainedExecutorBackend: ")

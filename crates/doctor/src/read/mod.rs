@@ -7,6 +7,7 @@ pub mod gc;
 mod lines;
 mod log;
 pub mod master;
+mod skim;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};

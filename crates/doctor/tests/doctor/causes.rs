@@ -1,5 +1,6 @@
 //! Each cause, beside the case that resembles it.
 
+use creel_types::Severity;
 use serde_json::json;
 
 use crate::story::{Story, assert_says, codes, diagnose, is_healthy};
@@ -47,6 +48,19 @@ fn a_dump_tells_a_blocked_task_from_a_busy_one() {
         &["stall", "Job.java:9", "timeout"],
     );
     assert_eq!(with_top("java.lang.StrictMath.pow").code, "straggler");
+}
+
+#[test]
+fn two_dumps_alone_prove_a_stall_only_if_the_task_used_no_cpu_between() {
+    let dump = |cpu_ms: u32| {
+        format!(
+            "Full thread dump\n\"Executor task launch worker for task 7\" cpu={cpu_ms}.0ms tid=0x1\n   \
+             java.lang.Thread.State: BLOCKED\n\tat Job.call(Job.java:9)\n"
+        )
+    };
+    let worst =
+        |later_cpu_ms| diagnose(&[("first", &dump(500)), ("second", &dump(later_cpu_ms))]).worst();
+    assert_eq!((worst(501), worst(9000)), (Some(Severity::Critical), Some(Severity::Warning)));
 }
 
 #[test]
