@@ -4,7 +4,7 @@ use creel_types::{Finding, Severity};
 use serde::Serialize;
 
 use crate::case::Case;
-use crate::diagnose::{diagnose, importance};
+use crate::diagnose::{CANNOT_TELL, diagnose, importance};
 use crate::secrets::Secrets;
 
 /// Serializes as `creel doctor --json` prints it, and displays as the terminal shows it.
@@ -81,9 +81,12 @@ impl Report {
         Self { findings, app, gc, skipped, case }
     }
 
-    /// Adds what a cluster saw for itself, which stands in for any finding of the same code.
-    pub fn add_findings(&mut self, observed: Vec<Finding>) {
-        self.findings.retain(|own| !observed.iter().any(|finding| finding.code == own.code));
+    /// Adds what a cluster saw for itself. That stands in for a finding of the same code, and
+    /// settles what the logs left open.
+    pub fn add_observed(&mut self, observed: Vec<Finding>) {
+        self.findings.retain(|own| {
+            own.code != CANNOT_TELL && !observed.iter().any(|finding| finding.code == own.code)
+        });
         self.findings.splice(..0, observed);
         self.findings.sort_by_key(importance);
     }

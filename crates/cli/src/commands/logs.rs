@@ -53,8 +53,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })
 }
 
-async fn gather(client: &Client, job: &str, filter: &LogFilter) -> Result<Vec<Value>> {
-    let mut files: BTreeMap<_, Vec<u8>> = BTreeMap::new();
+/// By container, role and file name.
+type LogFiles = BTreeMap<(ContainerId, String, String), Vec<u8>>;
+
+pub async fn log_files(client: &Client, job: &str, filter: &LogFilter) -> Result<LogFiles> {
+    let mut files = LogFiles::new();
     let mut events = client.logs(job, filter).await?;
     while let Some(event) = events.try_next().await? {
         match event {
@@ -67,6 +70,11 @@ async fn gather(client: &Client, job: &str, filter: &LogFilter) -> Result<Vec<Va
             LogEvent::Waiting(_) | LogEvent::Ended { .. } => {}
         }
     }
+    Ok(files)
+}
+
+async fn gather(client: &Client, job: &str, filter: &LogFilter) -> Result<Vec<Value>> {
+    let files = log_files(client, job, filter).await?;
     let entry = |((container, role, file), bytes): (_, Vec<u8>)| json!({"container": container, "role": role, "file": file, "text": String::from_utf8_lossy(&bytes)});
     Ok(files.into_iter().map(entry).collect())
 }

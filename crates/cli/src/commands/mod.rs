@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod audit;
 pub mod completions;
+pub mod doctor;
 pub mod env;
 pub mod job;
 pub mod jobs;
@@ -11,6 +12,7 @@ pub mod login;
 pub mod logs;
 pub mod manager;
 pub mod nodes;
+pub mod plan;
 pub mod queues;
 pub mod run;
 pub mod state;

@@ -82,7 +82,8 @@ pub fn first_error(case: &Case) -> Option<Finding> {
             );
         }
         Some(fault) => error_finding(fault, Severity::Warning),
-        None if run.jobs.succeeded == 0 && !run.faults.is_empty() => {
+        // A healthy executor logs errors too, as it is stopped.
+        None if run.jobs.succeeded == 0 && run.faults.iter().any(|fault| !fault.on_executor) => {
             Finding { severity: Severity::Warning, ..unexplained_failure(case) }
         }
         None => return None,

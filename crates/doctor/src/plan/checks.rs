@@ -9,6 +9,11 @@ use crate::diagnose::{fix, percent};
 
 const DOES_NOT_FIT: &str = "does-not-fit";
 
+pub fn is_gang(settings: &Settings) -> bool {
+    let tags = settings.get("spark.yarn.tags").unwrap_or_default().to_ascii_lowercase();
+    tags.split(',').any(|tag| tag.trim().split('=').next() == Some("gang"))
+}
+
 pub fn fit(
     settings: &Settings,
     demand: &Demand,
@@ -21,9 +26,6 @@ pub fn fit(
         .as_ref()
         .map(|limit| format!(", and the queue allows {limit}"))
         .unwrap_or_default();
-    let is_gang = settings
-        .get("spark.yarn.tags")
-        .is_some_and(|tags| tags.split(',').any(|tag| tag.trim().eq_ignore_ascii_case("gang")));
     let wanted = demand.dynamic.map_or(layout.wanted.unwrap_or(0), |range| range.min);
     let (code, severity, message, remedy) = if !layout.master_fits {
         let message = format!(
@@ -84,7 +86,7 @@ pub fn fit(
             layout.executor, layout.room
         );
         let remedy = format!("Ask for {}, or for smaller ones.", counted(layout.room, "executor"));
-        match is_gang {
+        match is_gang(settings) {
             true => (
                 Finding::GANG_CANNOT_START,
                 Severity::Critical,

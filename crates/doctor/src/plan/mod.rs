@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use creel_spark::{Demand, Settings};
-use creel_types::{Finding, Mebibytes, Millicores, Resources, Severity, counted, printable};
+use creel_types::{Finding, Mebibytes, Millicores, Resources, Severity, Time, counted, printable};
 use serde::Serialize;
 
 pub use layout::Cluster;
@@ -41,6 +41,10 @@ pub struct Plan {
     pub suggested: BTreeMap<String, String>,
     pub executor: Option<Resources>,
     pub master: Option<Resources>,
+    pub gang: bool,
+    /// How many the job asks for at its start.
+    pub initial_executors: u64,
+    /// How many it can have at once.
     pub executors: u64,
     pub executors_per_node: u64,
     /// What a node full of executors has left.
@@ -48,8 +52,8 @@ pub struct Plan {
     pub stranded_millicores: Millicores,
     /// For a standalone command, the one that does the same on YARN.
     pub yarn_command: Option<String>,
-    /// Filled in by a caller that has asked a live cluster.
-    pub expected_start_ms: Option<u64>,
+    /// Known only against a live cluster.
+    pub expected_start_ms: Option<Time>,
     #[serde(skip)]
     arithmetic: Vec<(&'static str, String)>,
 }
@@ -80,6 +84,11 @@ impl Plan {
         self.findings.extend(findings);
         self.findings.sort_by_key(importance);
         self.feasible = self.findings.iter().all(|finding| finding.severity != Severity::Critical);
+    }
+
+    pub fn expect_start(&mut self, at: Time, in_words: String) {
+        self.expected_start_ms = Some(at);
+        self.arithmetic.push(("Start", in_words));
     }
 
     fn place(
@@ -159,6 +168,9 @@ impl Plan {
         self.arithmetic.splice(1..1, queue.into_iter().chain(master));
         (self.task_slots, self.executors, self.executors_per_node) =
             (layout.slots, layout.executors, layout.per_node);
+        self.gang = checks::is_gang(settings);
+        self.initial_executors =
+            if is_standalone(settings) { layout.executors } else { demand.initial_executors };
         (self.executor, self.master) = (Some(layout.executor), layout.master);
     }
 }

@@ -116,10 +116,7 @@ impl Submit {
             .lines()
             .filter(|line| !line.trim_start().starts_with('#'))
             .find_map(|line| line.split_once("spark-submit"));
-        Self::parse(
-            &shell_words::split(command.unwrap_or_default().1)
-                .map_err(|_| SubmitError::Unquoted)?,
-        )
+        Self::parse(&shlex::split(command.unwrap_or_default().1).ok_or(SubmitError::Unquoted)?)
     }
 
     /// The job's settings: the command line's, over its properties files', over `spark-defaults.conf`.
@@ -167,9 +164,12 @@ impl Submit {
         words.extend(self.loads_defaults_too.then(|| "--load-spark-defaults".into()));
         words.extend(self.passed_on.iter().chain(&self.program).cloned());
         let previous = [""].into_iter().chain(words.iter().map(String::as_str));
-        shell_words::join(
-            previous.zip(&words).map(|(previous, word)| secrets.hide_word(previous, word)),
-        )
+        let shown: Vec<String> = previous
+            .zip(&words)
+            .map(|(previous, word)| secrets.hide_word(previous, word))
+            .collect();
+        // Only a NUL cannot be quoted, and no real command line holds one.
+        shlex::try_join(shown.iter().map(String::as_str)).unwrap_or_default()
     }
 }
 

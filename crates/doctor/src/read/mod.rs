@@ -177,7 +177,8 @@ impl Inputs {
         Ok(())
     }
 
-    fn skip(&mut self, error: &ReadError) {
+    /// Lists an input in the report as not read.
+    pub fn skip(&mut self, error: &ReadError) {
         self.skipped.push(match error {
             ReadError::UnknownKind(name) => format!("{name}: not of a known kind"),
             ReadError::Unreadable { name, cause } => format!("{name}: {cause}"),

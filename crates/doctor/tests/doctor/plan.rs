@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use crate::story::{assert_says, codes};
 
 fn submit(arguments: &str) -> Submit {
-    Submit::parse(&shell_words::split(arguments).unwrap()).unwrap()
+    Submit::parse(&shlex::split(arguments).unwrap()).unwrap()
 }
 
 fn nodes(count: u64, gib: u64, cores: u64) -> Cluster {

@@ -1,0 +1,125 @@
+//! `creel doctor`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use creel_api::{Client, JobState, LogFilter};
+use creel_doctor::{Inputs, ReadError};
+use creel_types::{Finding, Severity};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::logs::log_files;
+use crate::locate::Target;
+use crate::output::Format;
+
+/// Less than this is read before a person would wonder.
+const PROGRESS_FROM_BYTES: u64 = 32 << 20;
+/// Of each file of a job on the cluster. Failures are at the end.
+const TAIL_BYTES: u64 = 4 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Event logs, GC logs, driver and executor logs, thread dumps and settings files; folders of
+    /// them; `-` for standard input; or the id of a job on the cluster
+    #[arg(required = true, value_name = "PATH")]
+    inputs: Vec<PathBuf>,
+    /// Also write the report as one page, with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Exit 1 if a finding is at least this severe
+    #[arg(long, value_name = "SEVERITY", ignore_case = true)]
+    fail_on: Option<Threshold>,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Threshold {
+    Critical,
+    Warning,
+    Info,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (mut inputs, mut paths, mut observed) = (Inputs::default(), Vec::new(), None);
+    for input in args.inputs {
+        match input.to_str().filter(|_| !input.exists()) {
+            Some("-") => inputs.read("stdin", io::stdin().lock())?,
+            Some(job) if is_job_id(job) => {
+                let findings = args
+                    .target
+                    .with_client(async |client| read_job(client, job, &mut inputs).await);
+                observed =
+                    Some(findings.with_context(|| {
+                        format!("{job} is not a file, nor a job that can be read")
+                    })?);
+            }
+            _ => paths.push(input),
+        }
+    }
+    let mut bar = None;
+    inputs.read_paths(&paths, &mut |done, total| {
+        if total >= PROGRESS_FROM_BYTES {
+            bar.get_or_insert_with(|| progress_bar(total)).set_position(done);
+        }
+    })?;
+    drop(bar);
+
+    let mut report = inputs.diagnose();
+    if let Some(observed) = observed {
+        report.add_observed(observed);
+    }
+    if let Some(page) = &args.html {
+        fs::write(page, report.to_html())
+            .with_context(|| format!("cannot write {}", page.display()))?;
+    }
+    args.format.print(&report, ToString::to_string)?;
+    let threshold = args.fail_on.map(|threshold| match threshold {
+        Threshold::Critical => Severity::Critical,
+        Threshold::Warning => Severity::Warning,
+        Threshold::Info => Severity::Info,
+    });
+    let fails = report.worst().zip(threshold).is_some_and(|(worst, threshold)| worst <= threshold);
+    Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn is_job_id(text: &str) -> bool {
+    text.trim_start_matches("application_").split('_').all(|part| part.parse::<u64>().is_ok())
+}
+
+fn progress_bar(total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
+    ProgressBar::new(total).with_style(style.expect("a valid template"))
+}
+
+/// Reads the job's logs, and gives what the cluster saw for itself.
+async fn read_job(client: &Client, job: &str, inputs: &mut Inputs) -> Result<Vec<Finding>> {
+    let (state, why) = (client.job(job).await?.job.state, client.why(job).await?);
+    let filter = LogFilter { tail: Some(TAIL_BYTES), ..LogFilter::default() };
+    for ((container, role, file), bytes) in log_files(client, job, &filter).await? {
+        match inputs.read(&format!("{role}-{container}/{file}"), &bytes[..]) {
+            // A job may print anything.
+            Ok(()) | Err(ReadError::UnknownKind(_)) => {}
+            Err(error) => inputs.skip(&error),
+        }
+    }
+    let mut findings = why.findings;
+    let has_cause = findings.iter().any(|finding| finding.severity == Severity::Critical);
+    match state {
+        JobState::Waiting => findings.push(Finding::new(
+            Finding::STARVED,
+            Severity::Warning,
+            why.message,
+            why.remedy,
+        )),
+        JobState::Failed if !has_cause => {
+            findings.push(Finding::new("job-failed", Severity::Critical, why.message, why.remedy))
+        }
+        _ => {}
+    }
+    Ok(findings)
+}
