@@ -10,7 +10,7 @@ use crate::run::Place;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LossKind {
-    /// Spark's exit code for an `OutOfMemoryError`.
+    /// Spark's exit code for an `OutOfMemoryError`, or Creel's word for one.
     OutOfMemory,
     KilledForMemory,
     /// Idle, decommissioned, or stopped with the application.
@@ -117,7 +117,7 @@ impl Executors {
 
 impl LossKind {
     pub fn of(reason: &str) -> Self {
-        if pattern!(r"(?i)(code|status):? (is )?52\b|java\.lang\.OutOfMemoryError").is_match(reason) {
+        if pattern!(r"(?i)(code|status):? (is )?52\b|java\.lang\.OutOfMemoryError|ran out of heap").is_match(reason) {
             Self::OutOfMemory
         } else if pattern!(r"(?i)(exceeding|beyond) (the '?)?(\w+'? )?memory limit|OOMKilled|(code|status):? (is )?(137|-10[34])\b").is_match(reason) {
             Self::KilledForMemory

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use std::{fs, io};
 
 use anyhow::{Context, Result};
-use creel_api::{Client, JobState, LogFilter};
+use creel_api::{Client, LogFilter};
 use creel_doctor::{Inputs, ReadError};
-use creel_types::{Finding, Severity};
+use creel_types::{Finding, JobState, Severity};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::logs::log_files;
@@ -67,7 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             bar.get_or_insert_with(|| progress_bar(total)).set_position(done);
         }
     })?;
-    drop(bar);
+    bar.inspect(ProgressBar::finish_and_clear);
 
     let mut report = inputs.diagnose();
     if let Some(observed) = observed {

@@ -18,7 +18,13 @@ pub fn out_of_memory(case: &Case) -> Option<Finding> {
     let fault = errors.min_by_key(|fault| {
         (user_frame(&fault.trace.frames).is_none(), fault.trace.frames.is_empty())
     });
-    let lost = case.run.executors.lost(LossKind::OutOfMemory);
+    let mut lost = case.run.executors.lost(LossKind::OutOfMemory);
+    let is_certain = fault.is_some() || !lost.is_empty();
+    if !is_certain && case.run.jobs.failed > 0 {
+        // On YARN an executor answers a full heap by sending itself TERM, before it can tell the driver.
+        lost = case.run.executors.lost(LossKind::Other);
+        lost.retain(|(_, loss)| loss.reason.contains("Exit status: 143"));
+    }
     let exhausted = match fault {
         Some(fault) => fault.trace.exhausted()?,
         None => lost.first().map(|_| Exhausted::Heap)?,
@@ -50,7 +56,8 @@ pub fn out_of_memory(case: &Case) -> Option<Finding> {
             ". These inputs do not show which code allocated; the executor's own log may.".into()
         }
     };
-    let message = format!("{who} ran out of {what}{place}");
+    let doubt = if is_certain { "" } else { " most likely" };
+    let message = format!("{who}{doubt} ran out of {what}{place}");
     let finding =
         Finding::new(Finding::OUT_OF_MEMORY, critical_unless(case.succeeded()), message, remedy);
     Some(finding.with_evidence(fault.into_iter().flat_map(describe)).with_evidence(losses(&lost)))

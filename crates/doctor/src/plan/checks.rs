@@ -48,17 +48,14 @@ pub fn fit(
             "Ask for smaller executors, or add a larger node.".into(),
         )
     } else if layout.room == 0 {
-        let message = format!(
-            "No executor of {} fits beside the master's {}{limit}.",
-            layout.executor,
-            demand.master.container()
-        );
-        (
-            Finding::STARVED,
-            Severity::Critical,
-            message,
-            "Ask for smaller executors: the master needs memory and a core too.".into(),
-        )
+        let beside = layout
+            .master
+            .as_ref()
+            .map(|master| format!(" beside the master's {master}"))
+            .unwrap_or_default();
+        let message =
+            format!("There is no room for an executor of {}{beside}{limit}.", layout.executor);
+        (Finding::STARVED, Severity::Critical, message, "Ask for smaller executors.".into())
     } else if layout.executors == 0 {
         let key =
             if is_standalone(settings) { "spark.cores.max" } else { "spark.executor.instances" };

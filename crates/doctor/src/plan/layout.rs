@@ -29,7 +29,8 @@ pub fn is_standalone(settings: &Settings) -> bool {
 pub struct Layout {
     /// What an executor takes from its node.
     pub executor: Resources,
-    /// `None` standalone in client mode, where the cluster runs executors alone.
+    /// `None` when the cluster runs only the executors: standalone in client mode, or with an
+    /// unmanaged master.
     pub master: Option<Resources>,
     pub master_fits: bool,
     /// On the node that takes most, without the master.
@@ -45,10 +46,12 @@ pub struct Layout {
 impl Layout {
     pub fn of(settings: &Settings, demand: &Demand, cluster: &Cluster) -> Self {
         if !is_standalone(settings) {
+            let is_in_driver = !demand.cluster_mode
+                && settings.flag("spark.yarn.unmanagedAM.enabled") == Ok(Some(true));
             return Self::packed(
                 demand,
                 demand.executor.container(),
-                Some(demand.master.container()),
+                (!is_in_driver).then(|| demand.master.container()),
                 demand.most_executors(),
                 cluster,
             );

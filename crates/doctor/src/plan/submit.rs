@@ -113,7 +113,7 @@ impl Submit {
     pub(crate) fn from_script(script: &str) -> Result<Self, SubmitError> {
         let script = script.replace("\\\r\n", " ").replace("\\\n", " ");
         let command = script
-            .lines()
+            .split(['\n', '\r'])
             .filter(|line| !line.trim_start().starts_with('#'))
             .find_map(|line| line.split_once("spark-submit"));
         Self::parse(&shlex::split(command.unwrap_or_default().1).ok_or(SubmitError::Unquoted)?)

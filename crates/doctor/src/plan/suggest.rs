@@ -30,14 +30,21 @@ struct Search<'a> {
 /// Only the settings that change; `None` when no sizes will do.
 pub fn suggest(settings: &Settings, cluster: &Cluster, xgboost: Xgboost) -> Option<Settings> {
     let (demand, node) = (Demand::of(settings).ok()?, cluster.largest_node());
+    let least = xgboost.threads.unwrap_or(1);
+    let most = demand.task_cpus.0.div_ceil(1000).max(least).min(node.cpu.whole_cores());
+    // Narrower tasks are the last resort, since the job's code may count on its threads.
+    let mut task_cpus = (least..=most).rev().take(MOST_CORES_TRIED as usize);
+    task_cpus.find_map(|cpus| with_task_cpus(settings, cluster, xgboost, cpus))
+}
+
+fn with_task_cpus(
+    settings: &Settings,
+    cluster: &Cluster,
+    xgboost: Xgboost,
+    cpus: u64,
+) -> Option<Settings> {
+    let (demand, node) = (Demand::of(settings).ok()?, cluster.largest_node());
     let layout = Layout::of(settings, &demand, cluster);
-    let cpus = demand
-        .task_cpus
-        .0
-        .div_ceil(1000)
-        .max(xgboost.threads.unwrap_or(1))
-        .min(node.cpu.whole_cores())
-        .max(1);
     let mut search = Search { base: settings.clone(), cluster };
     if cpus != demand.task_cpus.0.div_ceil(1000) {
         search.base.set(TASK_CPUS, cpus.to_string());

@@ -38,13 +38,25 @@ impl<R: BufRead> Lines<R> {
             if self.line.is_empty() {
                 return;
             }
-            self.place.line += 1;
-            let taken = match is_too_long {
-                true => Err(format!("longer than the limit of {} MB", LONGEST_LINE >> 20)),
-                false => take(self.line.trim_ascii_end(), &self.place),
+            let text = self.line.trim_ascii_end();
+            // A lone CR ends lines in a file with no LF. Elsewhere it is a progress bar redrawing
+            // its line, of which a terminal would show the last.
+            let redrawn = memchr::memrchr(b'\r', text).map_or(0, |last| last + 1);
+            let is_cr_file =
+                self.place.line == 0 && redrawn > 0 && !self.line.ends_with(b"\n") && !is_too_long;
+            let lines: &mut dyn Iterator<Item = &[u8]> = match is_cr_file {
+                true => &mut text.split(|&byte| byte == b'\r'),
+                false => &mut [&text[redrawn..]].into_iter(),
             };
-            if let Err(why) = taken {
-                self.rejected.get_or_insert((self.place.line, why, 0)).2 += 1;
+            for line in lines {
+                self.place.line += 1;
+                let taken = match is_too_long {
+                    true => Err(format!("longer than the limit of {} MB", LONGEST_LINE >> 20)),
+                    false => take(line.trim_ascii_end(), &self.place),
+                };
+                if let Err(why) = taken {
+                    self.rejected.get_or_insert((self.place.line, why, 0)).2 += 1;
+                }
             }
         }
     }

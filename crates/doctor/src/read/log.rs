@@ -35,6 +35,7 @@ pub fn read(lines: &mut Lines<impl BufRead>) -> (Run, Option<GcLog>) {
         (TraceScanner::default(), ThreadScanner::default(), GcScanner::default());
     lines.each(|line, place| {
         let line = String::from_utf8_lossy(line);
+        let line = without_styling(&line);
         let line = as_plain_line(&line);
         gc.push(&line, place);
         log.on_thread(threads.push(&line), place);
@@ -46,6 +47,12 @@ pub fn read(lines: &mut Lines<impl BufRead>) -> (Run, Option<GcLog>) {
     log.on_trace(traces.finish(), lines.place());
     log.run.end_place = lines.place().clone();
     (log.run, gc.finish())
+}
+
+/// Undoes what a terminal's colours and a copy from a web page add.
+pub fn without_styling(text: &str) -> Cow<'_, str> {
+    let plain = |found: &regex::Captures| if found[0].starts_with('\x1b') { "" } else { " " };
+    pattern!(r"\x1b\[[0-9;]*m|\u{a0}").replace_all(text, plain)
 }
 
 /// Spark 4 can log JSON records; each becomes the line that it would otherwise have been.

@@ -31,7 +31,7 @@ pub enum ReadError {
     #[error("cannot read {name}: {cause}")]
     Unreadable { name: String, cause: String },
     #[error(
-        "{0} holds nothing of a known kind. The doctor reads Spark event logs, GC logs, driver and \
+        "{0} is empty or of no known kind. The doctor reads Spark event logs, GC logs, driver and \
          executor logs, thread dumps, spark-defaults.conf, spark-submit commands and a standalone \
          master's /json page"
     )]
@@ -206,7 +206,8 @@ enum Kind {
 
 impl Kind {
     fn of(head: &str) -> Option<Self> {
-        let mut lines = head.lines().map(str::trim).filter(|line| !line.is_empty());
+        let head = log::without_styling(head);
+        let mut lines = head.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
         if lines
             .clone()
             .take(5)

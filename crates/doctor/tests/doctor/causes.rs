@@ -124,6 +124,22 @@ fn out_of_memory_names_the_memory_and_its_setting() {
 }
 
 #[test]
+fn an_executor_that_ends_itself_on_yarn_is_out_of_heap() {
+    let with = |diagnostics: &str| {
+        let reason =
+            format!("Container from a bad node: c. Exit status: 143. Diagnostics: {diagnostics}");
+        job("", 1)
+            .executor_lost(2.0, 1, &reason)
+            .fails(3.0, "Job aborted")
+            .diagnose()
+            .findings
+            .remove(0)
+    };
+    assert_says(&with("Killed by external signal"), &["most likely ran out of its 1 GB heap"]);
+    assert_says(&with("Worker 1.1.1.1 ran out of heap"), &["executor ran out of its 1 GB heap"]);
+}
+
+#[test]
 fn an_error_that_a_retry_mended_is_no_warning() {
     let story = job("", 1).task_throws(2.0, "java.io.IOException: busy\n\tat A.b(A.java:1)").tasks(
         1,

@@ -52,6 +52,24 @@ fn packing_and_saving_change_nothing() {
 }
 
 #[test]
+fn a_text_log_reads_the_same_from_a_terminal_or_a_web_page() {
+    let plain = String::from_utf8(seed("text/driver")).unwrap();
+    let copies = [
+        plain.replace('\n', "\r"),
+        plain.replace(' ', "\u{a0}"),
+        plain.replace("WARN", "\x1b[1;33mWARN\x1b[0m"),
+        plain.replace("24/01/02", "[Stage 0:>   (0 + 2) / 2]\r24/01/02"),
+    ];
+    for copy in copies {
+        assert_eq!(
+            read(copy.as_bytes()).unwrap().findings,
+            read(plain.as_bytes()).unwrap().findings,
+            "{copy}"
+        );
+    }
+}
+
+#[test]
 fn a_log_that_is_cut_off_gives_what_it_has_and_says_so() {
     for form in packed_forms().into_iter().chain([seed("events/run")]) {
         let report = read(form[..].chain(&form[..24])).unwrap();

@@ -70,6 +70,16 @@ fn the_master_takes_room_from_one_node() {
 }
 
 #[test]
+fn an_unmanaged_master_takes_no_room() {
+    let plan = plan(
+        &nodes(3, 16, 8),
+        workers(24),
+        "--num-executors 6 --executor-cores 4 -c spark.yarn.unmanagedAM.enabled=true",
+    );
+    assert_eq!((plan.feasible, plan.master), (true, None));
+}
+
+#[test]
 fn what_can_never_run_is_refused_with_its_cause() {
     let cases = [
         ("--executor-memory 15g", "does-not-fit"),
@@ -140,7 +150,7 @@ proptest! {
         );
         let first = plan(&cluster, workers(needed), &arguments);
         let flags: String = first.suggested.iter().map(|(key, value)| format!(" -c {key}={value}")).collect();
-        let is_possible = (count - 1) * (cores / cpus) >= needed;
+        let is_possible = (count - 1) * cores >= needed;
         if is_possible || !flags.is_empty() {
             let second = plan(&cluster, workers(needed), &(arguments + &flags));
             prop_assert!(second.feasible && second.task_slots >= needed, "{first}\n{second}");
