@@ -6,6 +6,7 @@ import time
 
 import pyspark
 import pytest
+
 from harness import JOBS, QUICK_JVM, eventually
 
 FULL_HEAP = "java.lang.OutOfMemoryError: Java heap space\n\tat Job.grow(Job.java:3)\n"
