@@ -147,6 +147,14 @@ impl Client {
         }))
     }
 
+    pub async fn overview(&self) -> Result<Overview, Error> {
+        self.get(&["overview"]).await
+    }
+
+    pub async fn usage(&self, filter: &UsageFilter) -> Result<Vec<UsageRow>, Error> {
+        self.json(Method::GET, &["usage"], |request| request.query(filter)).await
+    }
+
     pub async fn nodes(&self) -> Result<Vec<Node>, Error> {
         self.get(&["nodes"]).await
     }

@@ -47,6 +47,10 @@ enum Command {
     Doctor(doctor::Args),
     /// Check a spark-submit command before it runs
     Plan(plan::Args),
+    /// Watch who has the memory, who waits, and why
+    Top(top::Args),
+    /// Sum the memory granted, used and held idle over time
+    Usage(usage::Args),
     /// List, drain or forget nodes
     Nodes(nodes::Args),
     /// Show the queues, reload them, or check a queue file
@@ -84,6 +88,8 @@ fn main() -> ExitCode {
         Command::Kill(args) => kill::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Usage(args) => usage::run(args),
         Command::Nodes(args) => nodes::run(args),
         Command::Queues(args) => queues::run(args),
         Command::Token(args) => token::run(args),
