@@ -1,7 +1,10 @@
 """Cluster states that the tests of the page, `creel top` and the metrics look at."""
 
 import sys
+from contextlib import closing
 from dataclasses import dataclass
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 from harness import Cluster, eventually
 
@@ -57,3 +60,12 @@ def large_job_waits(up, tmp_path):
     large = cluster.detach("--name=train-ranker", "--queue=research", "--memory=1g", "--", "true")
     eventually(lambda: cluster.json("why", large)["reason"] == "holding")
     return Scene(cluster, small, large)
+
+
+def fetch(cluster, route, headers=None):
+    """The status and text of one answer."""
+    address = urlsplit(cluster.url)
+    with closing(HTTPConnection(address.netloc, timeout=60)) as connection:
+        connection.request("GET", route, headers=headers or {})
+        answer = connection.getresponse()
+        return answer.status, answer.read().decode()

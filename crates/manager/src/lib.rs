@@ -7,6 +7,7 @@ mod http;
 mod leadership;
 mod links;
 mod listeners;
+mod monitor;
 mod queues;
 mod socket_owner;
 mod state;
@@ -24,6 +25,7 @@ pub use access::decode_secret;
 pub use creel_control::Settings;
 pub use leadership::run;
 pub use listeners::{Port, Ports};
+pub use monitor::webhook::Webhook;
 pub use tls::Tls;
 
 pub struct Config {
@@ -44,6 +46,7 @@ pub struct Config {
     pub stock_nodes: Vec<ipnet::IpNet>,
     pub queues: Option<PathBuf>,
     pub settings: Settings,
+    pub webhook: Option<Webhook>,
     /// When set, stored nodes that are not among these are forgotten at the start.
     pub only_nodes: Option<Vec<String>>,
 }

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use crate::access::Caller;
 use crate::links::Link;
+use crate::monitor::Monitor;
 use crate::store::writer::{Deferred, Writer};
 use crate::store::{Change, LARGEST_VALUE, records};
 use crate::term::Site;
@@ -19,6 +20,7 @@ pub struct State {
     pub cluster: Cluster,
     pub site: Arc<Site>,
     pub links: HashMap<NodeId, Arc<Link>>,
+    pub monitor: Monitor,
     /// What each job that has not settled runs.
     programs: BTreeMap<JobId, Program>,
     watchers: HashMap<JobId, Vec<oneshot::Sender<()>>>,
@@ -29,6 +31,7 @@ pub struct State {
 impl State {
     pub fn new(cluster: Cluster, site: Arc<Site>, programs: BTreeMap<JobId, Program>) -> Self {
         Self {
+            monitor: Monitor::new(&cluster),
             cluster,
             site,
             programs,
@@ -117,7 +120,10 @@ impl State {
 
     /// Schedules, and hands the writer all that has come of this turn.
     pub fn step(&mut self, now: Time, writer: &Writer) {
-        let Outbox { writes, effects, changed } = self.cluster.step(now);
+        let outbox =
+            self.monitor.counters.steps.observe_closure_duration(|| self.cluster.step(now));
+        let Outbox { writes, effects, changed } = outbox;
+        self.observe(now, &writes);
         let mut messages: Vec<_> =
             effects.into_iter().filter_map(|effect| self.message_for(effect)).collect();
         let mut forgotten = Vec::new();

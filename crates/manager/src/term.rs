@@ -73,7 +73,9 @@ pub fn restore(
         rpc_port: ports.rpc,
         queue_file: config.queues.clone(),
     };
-    Ok(State::new(cluster, Arc::new(site), programs))
+    let mut state = State::new(cluster, Arc::new(site), programs);
+    state.monitor.webhook.clone_from(&config.webhook);
+    Ok(state)
 }
 
 /// Runs the engine and the writer, and `serve` beside them, until the term ends. Gives the store

@@ -13,6 +13,9 @@ use crate::term::Site;
 const ALL_CAPABILITIES: [&str; 4] =
     [capability::NATIVE, capability::GROWTH, capability::WATCHDOG, capability::SHUFFLE];
 
+pub const NODE_STATES: [&str; 6] =
+    ["ready", "draining", "drained", "unhealthy", "disconnected", "lost"];
+
 impl Site {
     /// Any job answers to its number and to its application id.
     pub fn parse_job(&self, id: &str) -> Result<JobId, Refused> {

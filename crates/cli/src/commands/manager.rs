@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use creel_manager::store::Location;
-use creel_manager::{Config, Port, Ports, Settings, Tls};
+use creel_manager::{Config, Port, Ports, Settings, Tls, Webhook};
 use creel_types::Span;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -74,6 +74,9 @@ pub struct Args {
     /// How many jobs one user may have waiting or running
     #[arg(long, default_value_t = Settings::default().jobs_per_user, value_name = "COUNT")]
     jobs_per_user: usize,
+    /// Post JSON here when a job ends or gets a critical finding
+    #[arg(long, env = "CREEL_WEBHOOK", hide_env_values = true, value_name = "URL")]
+    webhook: Option<String>,
     #[command(flatten)]
     logging: Logging,
     /// The nodes of the `creel up` that reads our ports from standard output and holds our input.
@@ -111,6 +114,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 async fn serve(args: Args) -> Result<()> {
     let dir = args.dir.unwrap_or_else(default_dir);
+    let (webhook, courier) = args.webhook.as_deref().map(Webhook::start).transpose()?.unzip();
     let (child, ports_file) = (args.child_of_up.is_some(), dir.join("ports.json"));
     let last = std::fs::read(&ports_file)
         .ok()
@@ -148,6 +152,7 @@ async fn serve(args: Args) -> Result<()> {
             jobs_per_user: args.jobs_per_user,
             ..Settings::default()
         },
+        webhook,
         only_nodes: args.child_of_up,
     };
     let stop = CancellationToken::new();
@@ -182,5 +187,9 @@ async fn serve(args: Args) -> Result<()> {
     creel_manager::run(config, stop, |ports| {
         announce(ports).unwrap_or_else(|error| tracing::warn!("{error:#}"))
     })
-    .await
+    .await?;
+    if let Some(courier) = courier {
+        courier.finish().await;
+    }
+    Ok(())
 }

@@ -50,6 +50,9 @@ pub struct Args {
     /// For YARN's protocols [default: 8032, or a free one]
     #[arg(long)]
     rpc_port: Option<u16>,
+    /// Post JSON here when a job ends or gets a critical finding
+    #[arg(long, env = "CREEL_WEBHOOK", hide_env_values = true, value_name = "URL")]
+    webhook: Option<String>,
     #[command(flatten)]
     logging: Logging,
     /// Run this with the cluster's environment, stop the cluster, and exit with its status
@@ -129,6 +132,7 @@ impl Manager {
                 .or(args.rpc_port)
                 .map(|port| format!("--rpc-port={port}")),
         );
+        command.envs(args.webhook.iter().map(|address| ("CREEL_WEBHOOK", address)));
         if let Some(file) = &args.queues {
             command.arg("--queues").arg(file);
         }

@@ -9,6 +9,7 @@ mod jobs;
 mod logs;
 mod nodes;
 mod page;
+mod probes;
 mod proxy;
 mod reply;
 mod rest;
@@ -59,7 +60,11 @@ fn native() -> OpenApiRouter<Term> {
         .routes(routes!(tokens::list, tokens::create))
         .routes(routes!(tokens::revoke));
     let document = OpenApi::new(Info::new("Creel", env!("CARGO_PKG_VERSION")), Paths::new());
-    OpenApiRouter::with_openapi(document).nest(creel_api::PREFIX, routes)
+    OpenApiRouter::with_openapi(document)
+        .nest(creel_api::PREFIX, routes)
+        .routes(routes!(probes::metrics))
+        .routes(routes!(probes::health))
+        .routes(routes!(probes::readiness))
 }
 
 static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(|| native().into_openapi());

@@ -1,0 +1,84 @@
+//! Posts notices to one address, in order, and never holds the manager up.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use creel_api::Notice;
+use reqwest::{Client, StatusCode, Url};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+const BACKLOG: usize = 4096;
+const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_AFTER: [Duration; 3] =
+    [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(25)];
+const LAST_CALL: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Webhook {
+    backlog: mpsc::Sender<Notice>,
+    dropped: Arc<AtomicU64>,
+}
+
+/// The task that posts. It outlasts terms, so that the end of one loses no notice.
+pub struct Courier(JoinHandle<()>);
+
+impl Webhook {
+    /// The address often holds a secret, so no message repeats it.
+    pub fn start(address: &str) -> Result<(Self, Courier)> {
+        let advice = "the webhook is not an HTTP address; write it like https://example.org/hook";
+        let url = Url::parse(address.trim()).context(advice)?;
+        ensure!(matches!(url.scheme(), "http" | "https"), advice);
+        let builder = Client::builder().redirect(reqwest::redirect::Policy::none());
+        let client = builder.timeout(ANSWER_PATIENCE).build()?;
+        let (backlog, mut notices) = mpsc::channel::<Notice>(BACKLOG);
+        let webhook = Self { backlog, dropped: Arc::default() };
+        let dropped = webhook.dropped.clone();
+        let courier = tokio::spawn(async move {
+            while let Some(notice) = notices.recv().await {
+                if let Err(error) = post(&client, &url, &notice).await {
+                    dropped.fetch_add(1, Ordering::Relaxed);
+                    tracing::warn!(job = notice.job.id, "the webhook missed a notice: {error:#}");
+                }
+            }
+        });
+        Ok((webhook, Courier(courier)))
+    }
+
+    pub fn send(&self, notice: Notice) {
+        if self.backlog.try_send(notice).is_err() {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.dropped.load(Ordering::Relaxed)
+    }
+}
+
+impl Courier {
+    /// Gives the backlog a moment to drain. Drop every [`Webhook`] first.
+    pub async fn finish(self) {
+        tokio::time::timeout(LAST_CALL, self.0).await.ok();
+    }
+}
+
+async fn post(client: &Client, url: &Url, notice: &Notice) -> Result<()> {
+    let mut pauses = RETRY_AFTER.into_iter();
+    loop {
+        let answer = client.post(url.clone()).json(notice).send().await;
+        let status = answer.map(|answer| answer.status()).map_err(reqwest::Error::without_url);
+        let may_pass = status
+            .as_ref()
+            .map_or(true, |&it| it.is_server_error() || it == StatusCode::TOO_MANY_REQUESTS);
+        if let Some(pause) = pauses.next().filter(|_| may_pass) {
+            tokio::time::sleep(pause).await;
+            continue;
+        }
+        let status = status?;
+        ensure!(status.is_success(), "it answered {status}");
+        return Ok(());
+    }
+}
