@@ -1,5 +1,5 @@
 # The web page's checks. Node is needed only here: the page itself has no build step.
-.PHONY: lint-web test-web
+.PHONY: lint-web test-web bench-web chromium
 
 PAGE := crates/manager/page
 PAGE_TOOLS := $(PAGE)/node_modules/.package-lock.json
@@ -13,9 +13,14 @@ lint-web: debug $(PAGE_TOOLS) ## Check the page's layout, style, and types again
 	  sh -c 'npx openapi-typescript "$$CREEL_URL/api/v1/openapi.json" -o node_modules/.cache/openapi.d.ts'
 	cd $(PAGE) && npx tsc
 
-test-web: debug $(BROWSER_TOOLS) java ## Drive the page with Chromium; SCREENSHOTS=folder keeps a picture of each view
-	@command -v chromium >/dev/null || scripts/install.sh chromium Chromium
+test-web: debug $(BROWSER_TOOLS) chromium java ## Drive the page with Chromium; SCREENSHOTS=folder keeps a picture of each view
 	$(PYTEST) tests/web
+
+bench-web: build $(BROWSER_TOOLS) chromium ## Measure the page at 10,000 nodes and 100,000 jobs
+	$(BIN)/python bench/page_scale.py $(RELEASE)
+
+chromium:
+	@command -v chromium >/dev/null || scripts/install.sh chromium Chromium
 
 $(PAGE_TOOLS): $(PAGE)/package-lock.json
 	@command -v npm >/dev/null || scripts/install.sh npm "Node.js 18 or newer, with npm"
