@@ -107,6 +107,7 @@ pub fn gather(state: &State, now: Time) -> Vec<MetricFamily> {
     nodes(&scrape, state);
     let jobs = state.job_census(now);
     let in_trouble = scrape.gauge("jobs_in_trouble", "Live jobs, by worst finding.", ["code"]);
+    ALERTING_FINDINGS.into_iter().for_each(|code| in_trouble([code], 0.0));
     jobs.troubled.iter().for_each(|(_, code)| in_trouble([code], 1.0));
     // The census has the newest first, so each queue's oldest is entered last.
     let mut oldest = BTreeMap::new();
