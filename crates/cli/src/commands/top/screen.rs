@@ -62,7 +62,7 @@ impl Screen {
         if let Some(&(job, why)) = jobs(&self.overview).get(self.position()) {
             frame.render_widget(explanation(job, why), reason);
         }
-        let hint = || "↑ ↓ choose a job   q quit".dim();
+        let hint = || format!("↑ ↓ choose a job   q quit   {}", self.url).dim();
         frame.render_widget(self.outage.clone().map_or_else(hint, Stylize::red), keys);
     }
 
@@ -78,7 +78,7 @@ impl Screen {
         let node_rows = node_rows.min(MOST_NODE_ROWS).min(area.height / 4);
         let [top, map, list] =
             Layout::vertical([Length(4), Length(node_rows + 1), Fill(1)]).areas(area);
-        frame.render_widget(summary(&self.url, overview, area.width), top);
+        frame.render_widget(summary(overview, area.width), top);
         draw_nodes(frame, map, &overview.map, columns, node_rows);
         frame.render_stateful_widget(table(overview, area.width), list, &mut self.scroll);
     }
@@ -104,7 +104,7 @@ fn bar(split: &MemorySplit, width: u16) -> Vec<Span<'static>> {
     split.parts().into_iter().zip(PARTS).map(piece).collect()
 }
 
-fn summary(url: &str, overview: &Overview, width: u16) -> Paragraph<'static> {
+fn summary(overview: &Overview, width: u16) -> Paragraph<'static> {
     let count = |state| overview.jobs.get(&state).copied().unwrap_or(0);
     let facts = format!(
         "  {} on {}, {} of {} granted; {} running, {} waiting",
@@ -115,11 +115,12 @@ fn summary(url: &str, overview: &Overview, width: u16) -> Paragraph<'static> {
         count(JobState::Running),
         count(JobState::Waiting),
     );
-    let key = overview.memory.parts().into_iter().zip(PARTS).flat_map(|((name, amount), part)| {
+    let parts = overview.memory.parts().into_iter().zip(PARTS);
+    let key = parts.filter(|((_, amount), _)| amount.0 > 0).flat_map(|((name, amount), part)| {
         [part.0.fg(part.1), format!(" {name} {amount}  ").into()]
     });
     Paragraph::new(vec![
-        Line::from(vec!["Creel".bold(), facts.into(), format!("  {url}").dim()]),
+        Line::from(vec!["Creel".bold(), facts.into()]),
         Line::from(bar(&overview.memory, width)),
         key.collect(),
     ])
@@ -177,7 +178,7 @@ fn table(overview: &Overview, width: u16) -> Table<'static> {
         let note = why.map(|why| {
             let reason = job.trouble.as_ref().unwrap_or(&why.reason);
             match why.expected_start_ms {
-                Some(at) => format!("{reason}; starts in {}", at - overview.at_ms),
+                Some(at) => format!("{reason}; due in {}", at - overview.at_ms),
                 None => reason.clone(),
             }
         });
