@@ -27,4 +27,4 @@ printf 'creel (%s) unstable; urgency=medium\n\n  * Release.\n\n -- %s  %s\n' \
   "$version" "$(sed -n 's/^Maintainer: //p' debian/control)" "$(date -R)" >debian/changelog
 dpkg-shlibdeps root/usr/bin/creel
 dpkg-gencontrol -Proot
-dpkg-deb --root-owner-group --build root "$out"
+dpkg-deb -Zgzip --root-owner-group --build root "$out"

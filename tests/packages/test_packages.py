@@ -72,7 +72,8 @@ def run_spark(outside, programs, wrapper=(), **variables):
 @pytest.mark.timeout(3600)
 def test_cargo_installs_it_from_a_git_url(outside, shell):
     """It takes the last commit. Building in the checkout's folder only saves time."""
-    source = ["--locked", "--git", REPO.as_uri(), "creel"]
+    profile = os.environ.get("CREEL_PROFILE", "release")
+    source = ["--locked", "--profile", profile, "--git", REPO.as_uri(), "creel"]
     places = ["--root", outside / "cargo", "--target-dir", REPO / "target"]
     without_protoc = shell.env | {"PROTOC": "/nonexistent"}
     shell.run("cargo", "install", *source, *places, env=without_protoc, timeout=None)
