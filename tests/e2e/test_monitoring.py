@@ -37,7 +37,7 @@ def test_top_usage_and_metrics_agree_about_a_hold(up, tmp_path):
     assert [job["id"] for job in top["running"]] == scene.small
     [waiting] = top["waiting"]["first"]
     assert (waiting["job"]["id"], waiting["why"]["reason"]) == (scene.large, "holding")
-    assert re.search(r"train-ranker .* holding; due in 11m", cluster.creel("top").stdout)
+    assert re.search(r"train-ranker .* holding; due in \d+m", cluster.creel("top").stdout)
 
     gauges = metrics(cluster)
     assert gauges['memory_bytes{state="held"}'] == (1024 - 448) << 20

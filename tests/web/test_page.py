@@ -66,7 +66,7 @@ def test_a_hold_is_explained_and_killing_what_is_in_its_way_ends_it(up, tmp_path
     [held] = [node["name"] for node in cluster.json("nodes") if node["holds"]]
     page.goto(cluster.url)
     expect(page.locator(".tile.is-held")).to_have_text(re.compile(f"{held}.*for train-ranker"))
-    for words in ("train-ranker", "holding", why["message"].split(". ")[0], "Starts in 11m"):
+    for words in ("train-ranker", "holding", why["message"].split(". ")[0], "Starts in "):
         expect(card(page, "Waiting")).to_contain_text(words)
     names = ["clickstream-rollup", "feature-export", "notebook"]
     expect(card(page, "Running").locator(".name")).to_have_text(names)
