@@ -52,7 +52,7 @@ pub fn report(ended: Ended, watched: Summary, log_folder: &Path) -> ExitReport {
         None if failed || log.contains(DYING_OF_MEMORY) => {
             own_memory_error(&log, terms.role).map(|(exhausted, trace)| {
                 report.out_of_memory = exhausted.part_to_grow();
-                out_of_memory(&terms, &report, exhausted, &trace)
+                out_of_memory(&terms, &report, exhausted, trace, watched.filling)
             })
         }
         None => None,
@@ -102,7 +102,8 @@ fn out_of_memory(
     terms: &Terms,
     report: &ExitReport,
     exhausted: Exhausted,
-    trace: &Trace,
+    mut trace: Trace,
+    filling: Vec<String>,
 ) -> Finding {
     let heap = terms.heap.or(report.usage.jvm.as_ref().map(|jvm| jvm.max_heap));
     let (what, fix) = match (exhausted, heap) {
@@ -115,10 +116,17 @@ fn out_of_memory(
         (Exhausted::Gpu, _) => ("GPU memory".into(), "Use smaller batches or partitions.".into()),
         _ => ("memory outside any Java heap".into(), advice::more_room(terms)),
     };
+    let is_sampled = trace.frames.is_empty() && exhausted == Exhausted::Heap && !filling.is_empty();
+    if is_sampled {
+        trace.frames = filling;
+    }
     let place = trace.culprit().map(|frame| format!(" at {frame}")).unwrap_or_default();
     let message = format!("Container {} ran out of {what}{place}.", terms.id());
     Finding::new(Finding::OUT_OF_MEMORY, Severity::Critical, message, fix)
         .with_evidence([trace.headline()])
+        .with_evidence(
+            is_sampled.then_some("it logged no stack; this one was taken as the heap filled"),
+        )
         .with_evidence(short_stack(&trace.frames))
 }
 

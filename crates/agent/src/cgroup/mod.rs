@@ -5,11 +5,15 @@ mod pool;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use creel_types::{Mebibytes, Millicores, Resources, Span};
+use rustix::event::{EventfdFlags, eventfd};
 use serde::{Deserialize, Serialize};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
 
 pub use pool::{Lease, Pool};
 
@@ -59,7 +63,29 @@ impl Cgroup {
         })
     }
 
-    pub fn has_killed_for_memory(&self) -> bool {
+    /// Resolves once the kernel has killed one process for memory, so that the rest can follow at
+    /// once. Never in version 2, where the kernel kills them all.
+    pub async fn partial_kill(&self) -> io::Result<()> {
+        let Self::V1 { memory, .. } = self else { return std::future::pending().await };
+        let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let subject = File::open(memory.join("memory.oom_control"))?;
+        let request = format!("{} {}", alarm.as_raw_fd(), subject.as_raw_fd());
+        write(&memory.join("cgroup.event_control"), &request)?;
+        let mut alarm = pipe::Receiver::from_owned_fd_unchecked(alarm)?;
+        let mut looks_left = 0;
+        while !self.has_killed_for_memory() {
+            if looks_left == 0 {
+                alarm.read_u64().await?;
+                // The alarm comes before the kill, and also rings for a group above this one.
+                looks_left = 200;
+            }
+            looks_left -= 1;
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        Ok(())
+    }
+
+    fn has_killed_for_memory(&self) -> bool {
         field(&self.read(self.pick("memory.oom_control", "memory.events")), "oom_kill") > 0
     }
 

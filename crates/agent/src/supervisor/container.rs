@@ -1,6 +1,7 @@
 //! Tends one container from its start until its last process is gone and its output stored.
 
 use std::cell::RefCell;
+use std::convert::Infallible;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
@@ -20,6 +21,8 @@ use crate::logs;
 use crate::tree::{Census, Tree};
 
 const TRIM_INTERVAL: Duration = Duration::from_millis(500);
+/// Spares the shortest tasks the cost of an alarm.
+const GUARD_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// Pipes close with the last process, unless one passed them to an outsider.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(1);
@@ -56,11 +59,13 @@ impl Container {
         };
         let mut capture = std::pin::pin!(capture);
         let mut life = std::pin::pin!(self.outlive(exited, kill_at));
+        let mut guard = std::pin::pin!(self.guard_memory());
         let mut drained = false;
         let mut has_files = false;
         let (exit, cpu_time) = loop {
             tokio::select! {
                 outcome = &mut life => break outcome,
+                never = &mut guard => match never {},
                 () = &mut capture, if !drained => drained = true,
                 () = sleep(TRIM_INTERVAL), if self.writes_logs => self.trim(&mut has_files),
             }
@@ -72,6 +77,17 @@ impl Container {
             self.trim(&mut has_files);
         }
         let _ = self.news.send(News::Gone { container: self.id, exit, cpu_time });
+    }
+
+    /// A container dies whole. Left alive, an executor would retry its task in the same room.
+    async fn guard_memory(&self) -> Infallible {
+        sleep(GUARD_DELAY).await;
+        if let Tree::Cgroup { cgroup, .. } = &self.tree
+            && cgroup.partial_kill().await.is_ok()
+        {
+            self.tree.signal(Signal::KILL);
+        }
+        std::future::pending().await
     }
 
     fn trim(&self, has_files: &mut bool) {

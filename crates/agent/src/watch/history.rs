@@ -63,6 +63,10 @@ impl History {
         (cpu_share < QUIET_CPU_SHARE && io_rate < QUIET_BYTES_PER_SECOND).then_some(cpu_share)
     }
 
+    pub fn old_fullness(&self) -> f64 {
+        self.0.back().and_then(|sample| sample.jvm).map_or(0.0, |jvm| jvm.old_fullness)
+    }
+
     pub fn thrash(&self) -> Option<Thrash> {
         self.reaches(&THRASH)
     }

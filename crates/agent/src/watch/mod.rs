@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use creel_spark::user_frame;
 use creel_types::node::{Activity, JvmUsage, Usage};
 use creel_types::{ContainerId, Finding, Severity, Span};
 
@@ -33,6 +34,8 @@ const SEARCH_INTERVAL: Span = Span::seconds(5);
 /// Work is stalled if two looks this far apart find it in the same place.
 const LOOK_INTERVAL: Span = Span::seconds(18);
 const IDLE_LOOK_INTERVAL: Span = Span::minutes(2);
+const FIRST_HEIGHT: f64 = 0.3;
+const HEIGHT_STEP: f64 = 0.15;
 /// Full collections that a thrashing JVM gets before it is given up, however long each takes.
 const LAST_CHANCES: u64 = 3;
 
@@ -50,6 +53,8 @@ pub struct Observation {
 pub struct Summary {
     pub usage: Usage,
     pub findings: Vec<Finding>,
+    /// What its JVM was running when its heap last reached a new height.
+    pub filling: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -66,10 +71,13 @@ struct State {
     history: History,
     usage: Usage,
     condition: Condition,
+    filling: Vec<String>,
+    /// How full the old generation must be for `filling` to be taken anew.
+    next_height: f64,
     findings: BTreeMap<String, Finding>,
     unreported: BTreeSet<String>,
-    /// A thread is taking a look or evidence.
-    examining: bool,
+    /// Threads that are taking a look or evidence.
+    examinations: u32,
 }
 
 enum Condition {
@@ -96,9 +104,11 @@ impl Watch {
             history: History::default(),
             usage: Usage::default(),
             condition: Condition::Busy,
+            filling: Vec::new(),
+            next_height: FIRST_HEIGHT,
             findings: BTreeMap::new(),
             unreported: BTreeSet::new(),
-            examining: false,
+            examinations: 0,
         })))
     }
 
@@ -111,7 +121,11 @@ impl Watch {
         let mut state = self.state();
         // Its control group may already be another container's.
         state.next_sample = Span(u64::MAX);
-        Summary { usage: state.usage.clone(), findings: state.findings.values().cloned().collect() }
+        Summary {
+            usage: state.usage.clone(),
+            filling: std::mem::take(&mut state.filling),
+            findings: state.findings.values().cloned().collect(),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -125,11 +139,14 @@ impl Watch {
             return None;
         }
         // Only one that has outlived a sample, so that short-lived launchers are left in peace.
-        if let Some(jvm) = state.jvm.clone().filter(|jvm| jvm.awaits_waking()) {
+        if let Some(jvm) =
+            state.jvm.clone().filter(|jvm| jvm.awaits_waking() && state.examinations == 0)
+        {
             self.examine(state, move |_| jvm.wake());
         }
         state.sample(now, census)?;
         let verdict = state.over_limit().or_else(|| self.judge(state, now));
+        self.follow_filling(state);
         let unreported = std::mem::take(&mut state.unreported);
         let findings =
             unreported.iter().filter_map(|code| state.findings.get(code).cloned()).collect();
@@ -139,6 +156,24 @@ impl Watch {
             findings,
             verdict,
         })
+    }
+
+    /// A Spark executor kills itself at a full heap, often before it has logged where it was. So a
+    /// stack is taken as the heap fills, at most five times in a JVM's life.
+    fn follow_filling(&self, state: &mut State) {
+        let height = state.history.old_fullness();
+        if let Some(jvm) =
+            state.jvm.clone().filter(|_| height >= state.next_height && state.examinations == 0)
+        {
+            state.next_height = height + HEIGHT_STEP;
+            state.next_sample = Span::ZERO;
+            self.examine(state, move |watch| {
+                let frames = thrash::busiest_stack(&jvm);
+                if user_frame(&frames).is_some() {
+                    watch.state().filling = frames;
+                }
+            });
+        }
     }
 
     fn judge(&self, state: &mut State, now: Span) -> Option<Verdict> {
@@ -175,8 +210,8 @@ impl Watch {
 
     /// The stack is noted first, since the JVM may not live to give a histogram.
     fn take_evidence(&self, jvm: &Jvm) {
-        let stack = Evidence::stack(jvm);
-        self.state().amend_thrash(|evidence| *evidence = stack);
+        let frames = thrash::busiest_stack(jvm);
+        self.state().amend_thrash(|evidence| evidence.frames = frames);
         if let Some(histogram) = jvm.class_histogram() {
             self.state().amend_thrash(|evidence| evidence.add_classes(&histogram));
         }
@@ -197,7 +232,7 @@ impl Watch {
             let is_dull = state.jvm.is_some() && look.waiters.is_empty() && !look.takes_tasks;
             now >= *at + if is_dull { IDLE_LOOK_INTERVAL } else { LOOK_INTERVAL }
         });
-        if is_due {
+        if is_due && state.examinations == 0 {
             let (jvm, pids, role) = (state.jvm.clone(), state.pids.clone(), state.terms.role);
             self.examine(state, move |watch| {
                 let look = Look::take(jvm.as_deref(), &pids, role);
@@ -211,9 +246,9 @@ impl Watch {
         let watch = self.clone();
         let examination = move || {
             work(&watch);
-            watch.state().examining = false;
+            watch.state().examinations -= 1;
         };
-        state.examining = state.examining || std::thread::Builder::new().spawn(examination).is_ok();
+        state.examinations += u32::from(std::thread::Builder::new().spawn(examination).is_ok());
     }
 }
 
@@ -259,15 +294,11 @@ impl State {
         Some(())
     }
 
-    /// The kernel kills one process; the rest of its container must follow.
+    /// Where there are control groups, the kernel and the supervisor see to this.
     fn over_limit(&self) -> Option<Verdict> {
-        match &self.tree {
-            Tree::Cgroup { cgroup, .. } => {
-                cgroup.has_killed_for_memory().then_some(Verdict::OverLimit(None))
-            }
-            Tree::Descendants { .. } => (self.usage.memory > self.terms.grant.resources.memory)
-                .then_some(Verdict::OverLimit(Some(self.usage.memory))),
-        }
+        let is_over = self.usage.memory > self.terms.grant.resources.memory;
+        (is_over && matches!(self.tree, Tree::Descendants { .. }))
+            .then_some(Verdict::OverLimit(Some(self.usage.memory)))
     }
 
     fn learn(&mut self, look: Look, at: Span, cpu_share: f64) {

@@ -13,26 +13,27 @@ const MOST_CLASSES: usize = 3;
 /// Who was allocating, and what fills the heap.
 #[derive(Debug, Default)]
 pub struct Evidence {
-    frames: Vec<String>,
+    pub frames: Vec<String>,
     classes: Vec<String>,
 }
 
-impl Evidence {
-    pub fn stack(jvm: &Jvm) -> Self {
-        let working = threads(&jvm.thread_dump().unwrap_or_default())
-            .into_iter()
-            .filter(|thread| !thread.is_waiting());
-        let rank = |thread: &Thread| {
-            (
-                user_frame(&thread.frames).is_some(),
-                thread.is_running_task(),
-                !thread.frames.is_empty(),
-                thread.cpu,
-            )
-        };
-        Self { frames: working.max_by_key(rank).unwrap_or_default().frames, classes: Vec::new() }
-    }
+/// The stack of the thread most likely to be allocating.
+pub fn busiest_stack(jvm: &Jvm) -> Vec<String> {
+    let working = threads(&jvm.thread_dump().unwrap_or_default())
+        .into_iter()
+        .filter(|thread| !thread.is_waiting());
+    let rank = |thread: &Thread| {
+        (
+            user_frame(&thread.frames).is_some(),
+            thread.is_running_task(),
+            !thread.frames.is_empty(),
+            thread.cpu,
+        )
+    };
+    working.max_by_key(rank).unwrap_or_default().frames
+}
 
+impl Evidence {
     pub fn add_classes(&mut self, histogram: &str) {
         let class = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
             [_rank, count, bytes, name, ..] => {
