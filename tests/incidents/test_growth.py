@@ -25,15 +25,23 @@ def test_a_cluster_mode_driver_runs_again_with_a_larger_heap() -> None:
 def test_a_gang_whose_python_outgrows_it_gets_more_overhead_and_the_same_heap() -> None:
     with cluster(2, "4g", 4) as creel:
         settings = {"spark.executor.instances": 2, "spark.yarn.tags": "gang"}
-        job = creel.submit("gang", [f"{JOBS}/python_trouble.py", "barrier-overhead"], settings)
+        job = creel.submit("gang", [f"{JOBS}/python_trouble.py", "barrier-then-shuffle"], settings)
         assert job.succeeds()
         findings = job.findings()
         assert "896 MB" in findings["killed-for-memory"]["message"]
         assert "spark.executor.memory=512m" in findings["memory-grown"]["fix"]
 
 
+def test_a_gang_that_spark_cannot_retry_is_larger_in_its_next_run() -> None:
+    with cluster(2, "4g", 4) as creel:
+        settings = {"spark.executor.instances": 2, "spark.yarn.tags": "gang"}
+        program = [f"{JOBS}/python_trouble.py", "barrier-result"]
+        assert not creel.submit("gang", program, settings).succeeds()
+        assert creel.submit("gang", program, settings).succeeds()
+
+
 def test_at_the_cap_the_job_fails_with_the_whole_story() -> None:
-    with cluster(1, "2560m", 4) as creel:
+    with cluster(1, "1408m", 4) as creel:
         job = creel.submit(
             "boundless",
             [*creel.compile(JOBS / "Trouble.java"), "boundless"],
@@ -41,6 +49,8 @@ def test_at_the_cap_the_job_fails_with_the_whole_story() -> None:
         )
         assert not job.succeeds()
         job.print_why()
+        assert job.detail()["state"] == "failed"
+        assert "Trouble.hoard" in job.why()["message"]
         assert {"out-of-memory", "memory-grown", "memory-at-cap"} <= job.findings().keys()
 
 

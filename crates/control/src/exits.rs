@@ -71,6 +71,10 @@ impl Cluster {
             for finding in report.findings {
                 match finding.code.as_str() {
                     Finding::STALL | Finding::GC_THRASH => record.note_watchdog(id, finding),
+                    // The first death may have left no stack, and a later one the allocating frame.
+                    Finding::OUT_OF_MEMORY if finding.evidence.len() > 1 => {
+                        record.replace_finding(finding)
+                    }
                     _ => record.add_finding(finding),
                 }
             }

@@ -149,7 +149,13 @@ impl Cluster {
     }
 
     pub(crate) fn remember_sizes(&mut self, record: &JobRecord) {
-        if record.state() != JobState::Succeeded || !record.submission.growth {
+        // Spark cannot retry a barrier stage that returns results, as XGBoost's does, so such a job
+        // fails before its larger executors get their turn. They get it in the next run.
+        let has_untried_size = record.state() == JobState::Failed
+            && !record.growth.is_empty()
+            && record.findings.iter().all(|finding| finding.code != AT_CAP);
+        if !(record.state() == JobState::Succeeded || has_untried_size) || !record.submission.growth
+        {
             return;
         }
         let key = (record.submission.user.clone(), record.submission.name.clone());

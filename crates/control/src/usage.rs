@@ -154,7 +154,8 @@ impl Cluster {
     pub(crate) fn review_sizes(&mut self, id: JobId) {
         let job = self.job_mut(id);
         if job.record.state() != JobState::Succeeded {
-            return;
+            let record = job.record.clone();
+            return self.remember_sizes(&record);
         }
         // Growth carried over from an earlier run is dropped once a run stays well below it.
         let needed = |growth: &Growth| {

@@ -40,9 +40,9 @@ with SparkContext() as spark:
             spark.range(4, numSlices=4).foreach(spin)
         case "regression":
             regress(spark)
-        case "barrier-overhead":
+        case "barrier-then-shuffle":
+            spark.range(2, numSlices=2).barrier().mapPartitions(hoard).distinct().collect()
+        case "barrier-result":
             spark.range(2, numSlices=2).barrier().mapPartitions(hoard).collect()
-        case "too-few-slots":
-            spark.range(4, numSlices=4).barrier().mapPartitions(list).collect()
         case unknown:
             sys.exit(f"no such trouble: {unknown}")
