@@ -67,7 +67,10 @@ impl Counters {
             counters.places.extend(Counter::named(name).map(|counter| (counter, value)));
             entry += word(entry)?;
         }
-        counters.places.iter().all(|&(_, at)| at + 8 <= bytes.len()).then_some(counters)
+        // A JVM calls its file ready a moment before it adds its clock, which on a crowded machine
+        // is long enough to be seen.
+        let is_sound = counters.places.iter().all(|&(_, at)| at + 8 <= bytes.len());
+        (is_sound && counters.read().is_some()).then_some(counters)
     }
 
     pub fn read(&self) -> Option<Reading> {
@@ -120,5 +123,37 @@ impl Counter {
             ["gc", "collector", OLD, "invocations"] => Self::FullCollections,
             _ => return None,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn file_with(counters: &[(&str, u64)]) -> File {
+        let mut bytes = [&MAGIC[..], &[1, 2, 0, 1], &[0; 16]].concat();
+        bytes.extend([32, counters.len() as u32].map(u32::to_ne_bytes).concat());
+        for (name, value) in counters {
+            bytes.extend([96, 20, 0, 0, 88].map(u32::to_ne_bytes).concat());
+            bytes.extend(format!("{name:\0<68}").bytes().chain(value.to_ne_bytes()));
+        }
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&bytes).unwrap();
+        file
+    }
+
+    #[test]
+    fn counters_wait_for_the_clock_and_include_the_pause_under_way() {
+        let all = [
+            ("sun.gc.collector.1.time", 2000),
+            ("sun.gc.collector.1.lastEntryTime", 7000),
+            ("sun.gc.collector.1.lastExitTime", 6000),
+            ("sun.os.hrt.frequency", 1000),
+            ("sun.os.hrt.ticks", 7500),
+        ];
+        assert!(Counters::open(file_with(&all[..3])).is_none());
+        assert_eq!(Counters::open(file_with(&all)).unwrap().read().unwrap().gc_time, Span(2500));
     }
 }
