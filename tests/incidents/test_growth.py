@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from local_cluster import cluster
 
 JOBS = Path(__file__).parent / "jobs"

@@ -36,6 +36,7 @@ def test_a_skewed_but_busy_job_and_its_waiting_driver_raise_nothing() -> None:
 
 def test_an_idle_shell_is_named_as_idle_and_raises_no_alarm() -> None:
     with cluster(2, "2g", 4) as creel:
+        creel.environment["PYSPARK_DRIVER_PYTHON_OPTS"] = "-i"  # Its input is no terminal.
         shell = creel.submit("shell", [], TWO_EXECUTORS, launcher="pyspark")
         assert shell.process.stdin
         shell.process.stdin.write(b"print('COUNTED', sc.range(8).count())\n")

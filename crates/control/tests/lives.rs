@@ -213,3 +213,28 @@ fn growth_stops_where_a_worker_would_no_longer_fit_beside_its_master() {
     assert_eq!(sizes, [1, 2, 4, 7, 7]);
     assert_eq!(story.job().trouble().unwrap().code, "memory-at-cap");
 }
+
+#[test]
+fn a_run_that_fails_before_its_larger_size_is_tried_passes_that_size_on() {
+    let mut story = Story::new();
+    let worker = story.beat(vec![ask(1)]).granted[0].0;
+    story.exit(worker, Exit::Signal(9), Some(MemoryKind::Overhead));
+    story.exit(story.master(), Exit::Code(15), None);
+    assert_eq!(story.job().state(), JobState::Failed);
+    let next = story.submit();
+    assert_eq!(story.cluster.job(next).unwrap().record.growth[0].memory, Mebibytes::gib(2));
+}
+
+#[test]
+fn one_containers_recovery_does_not_hide_anothers_stall() {
+    let mut story = Story::new();
+    let granted = story.beat(vec![ask(2)]).granted;
+    let news = [(0, Severity::Critical), (1, Severity::Critical), (1, Severity::Warning)];
+    for (index, severity) in news {
+        let id = granted[index].0;
+        let finding = Finding::new(Finding::STALL, severity, format!("In {id} all waits."), "");
+        story.cluster.container_finding(id, finding);
+    }
+    let kept = Vec::from_iter(story.job().findings.iter().map(|finding| finding.severity));
+    assert_eq!(kept, [Severity::Critical, Severity::Warning]);
+}
