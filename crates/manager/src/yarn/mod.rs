@@ -74,7 +74,7 @@ fn exception(refused: Refused) -> Exception {
     match refused.code {
         "not-found" => Exception::no_such_application(refused),
         "unauthenticated" => Exception::access_denied(refused),
-        "larger-than-any-node" | "larger-than-queue" => {
+        "bad-size" | "larger-than-any-node" | "larger-than-queue" => {
             Exception::invalid_resource_request(refused)
         }
         "interrupted" => Exception::retriable(refused),

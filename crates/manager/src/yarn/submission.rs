@@ -31,6 +31,9 @@ pub fn read(
     let master_request = context.master_requests.first();
     let master_size =
         master_request.and_then(|request| request.size.as_ref()).or(context.master_size.as_ref());
+    if master_size.is_some_and(|size| size.memory_mb() < 0) && !context.unmanaged() {
+        return Err(Refused::new("bad-size", "the master's size is below zero; ask for more"));
+    }
     let master = match (context.unmanaged(), master_size) {
         (true, _) => None,
         (false, size) => Some(Resources::from(

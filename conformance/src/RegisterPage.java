@@ -1,0 +1,29 @@
+import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.yarn.api.records.ApplicationId;
+import org.apache.hadoop.yarn.api.records.ApplicationSubmissionContext;
+import org.apache.hadoop.yarn.client.api.AMRMClient;
+import org.apache.hadoop.yarn.client.api.YarnClient;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+
+/** A master whose page is at the given address. Prints its job's id, and lives until its input ends. */
+public final class RegisterPage {
+  public static void main(String[] arguments) throws Exception {
+    YarnClient client = YarnClient.createYarnClient();
+    client.init(new YarnConfiguration());
+    client.start();
+    ApplicationSubmissionContext job = client.createApplication().getApplicationSubmissionContext();
+    job.setUnmanagedAM(true);
+    ApplicationId id = client.submitApplication(job);
+    while (client.getAMRMToken(id) == null) {
+      Thread.sleep(100);
+    }
+    UserGroupInformation.getCurrentUser().addToken(client.getAMRMToken(id));
+    AMRMClient<?> master = AMRMClient.createAMRMClient();
+    master.init(client.getConfig());
+    master.start();
+    master.registerApplicationMaster("localhost", -1, arguments[0]);
+    System.out.println(id);
+    System.in.readAllBytes();
+    System.exit(0);
+  }
+}

@@ -1,0 +1,132 @@
+"""Hadoop's own programs and servers, run on loopback from the jars that Maven fetched."""
+
+import os
+import socket
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from xml.etree import ElementTree
+
+from harness import eventually
+
+HERE = Path(__file__).resolve().parents[2] / "conformance"
+CACHE = HERE.parent / ".cache/conformance"
+JARS = f"{CACHE}/hadoop/*"
+QUEUES = HERE / "queues.xml"
+# Short-lived JVMs on a small machine start sooner this way.
+JVM_FLAGS = [
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "--add-opens=java.base/java.lang=ALL-UNNAMED",
+]
+SERVERS = "org.apache.hadoop.yarn.server"
+
+Settings = Mapping[str, object]
+
+
+def write_settings(path: Path, settings: Settings) -> None:
+    configuration = ElementTree.Element("configuration")
+    for name, value in settings.items():
+        entry = ElementTree.SubElement(configuration, "property")
+        ElementTree.SubElement(entry, "name").text = name
+        ElementTree.SubElement(entry, "value").text = str(value)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ElementTree.ElementTree(configuration).write(path)
+
+
+def java_command(conf: str | Path, *arguments: str | Path) -> list[str]:
+    classpath = f"{conf}:{CACHE}/build/classes:{JARS}"
+    logging = f"-Dlog4j.configuration=file:{HERE}/log4j.properties"
+    return ["java", *JVM_FLAGS, logging, "-cp", classpath, *map(str, arguments)]
+
+
+def java(
+    conf: str | Path, *arguments: str | Path, timeout: float = 600
+) -> subprocess.CompletedProcess[str]:
+    """Runs a class to its end, which must be a success."""
+    done = subprocess.run(
+        java_command(conf, *arguments), capture_output=True, text=True, timeout=timeout
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-6000:]
+    return done
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def server(folder: Path, main: str, settings: Settings) -> Iterator[subprocess.Popen[bytes]]:
+    write_settings(folder / "yarn-site.xml", {"hadoop.tmp.dir": folder, **settings})
+    with (folder / "server.log").open("w") as log:
+        # Stock containers find Java through the NodeManager's JAVA_HOME.
+        java_home = Path(subprocess.getoutput("realpath $(command -v java)")).parent.parent
+        environment = {"JAVA_HOME": str(java_home), **os.environ}
+        process = subprocess.Popen(
+            java_command(folder, "-Xmx512m", main), stdout=log, stderr=log, env=environment
+        )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(20)
+        process.kill()
+
+
+@contextmanager
+def node_manager(folder: Path, tracker_port: int) -> Iterator[subprocess.Popen[bytes]]:
+    """A stock NodeManager of 8 GB and 8 cores."""
+    settings = {
+        "hostname": "localhost",
+        "bind-host": "127.0.0.1",
+        "address": f"localhost:{free_port()}",
+        "localizer.address": f"localhost:{free_port()}",
+        "webapp.address": f"localhost:{free_port()}",
+        "log-dirs": folder / "logs",
+        "resource.memory-mb": 8192,
+        "resource.cpu-vcores": 8,
+        "vmem-check-enabled": "false",
+        "disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
+    }
+    named = {f"yarn.nodemanager.{name}": value for name, value in settings.items()}
+    named["yarn.resourcemanager.resource-tracker.address"] = f"127.0.0.1:{tracker_port}"
+    with server(folder, f"{SERVERS}.nodemanager.NodeManager", named) as process:
+        yield process
+
+
+@contextmanager
+def real_yarn(folder: Path) -> Iterator[tuple[Path, str]]:
+    """A ResourceManager with one NodeManager. Gives its settings' folder and its URL."""
+    ports = {
+        name: free_port() for name in ["", "scheduler.", "resource-tracker.", "admin.", "webapp."]
+    }
+    settings: dict[str, object] = {
+        f"yarn.resourcemanager.{name}address": f"127.0.0.1:{port}" for name, port in ports.items()
+    }
+    settings |= {
+        "yarn.resourcemanager.hostname": "127.0.0.1",
+        "yarn.resourcemanager.bind-host": "127.0.0.1",
+        "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 100,
+        "yarn.scheduler.maximum-allocation-vcores": 8,
+        "yarn.cluster.max-application-priority": 10,
+    }
+    manager = folder / "manager"
+    manager.mkdir()
+    (manager / "capacity-scheduler.xml").symlink_to(QUEUES)
+    with ExitStack() as servers:
+        main = f"{SERVERS}.resourcemanager.ResourceManager"
+        process = servers.enter_context(server(manager, main, settings))
+        servers.enter_context(node_manager(folder / "node", ports["resource-tracker."]))
+        eventually(
+            lambda: process.poll() is not None or all(map(is_listening, ports.values())), 400
+        )
+        assert process.poll() is None, (manager / "server.log").read_text()[-6000:]
+        yield manager, f"http://127.0.0.1:{ports['webapp.']}"
