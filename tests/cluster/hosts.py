@@ -21,7 +21,7 @@ class Host(Client):
         self.home = network.home / name
         self.home.mkdir()
         self.daemons = {}
-        env = clean_environment(self.home) | {"SPARK_LOCAL_IP": address}
+        env = clean_environment(self.home) | {"SPARK_LOCAL_IP": address} | network.variables
         super().__init__(env, ["nsenter", f"--net=/run/netns/{self.namespace}"])
         ip("netns", "add", self.namespace)
         cable = ("type", "veth", "peer", "name", "eth0", "netns", self.namespace)
@@ -66,6 +66,8 @@ class Network:
     def __init__(self, home):
         self.home, self.prefix, self.hosts = home, f"creel{os.getpid()}", []
         self.switch = f"{self.prefix}-switch"
+        # For the hosts made from now on.
+        self.variables = {"AWS_EC2_METADATA_DISABLED": "true"}
         ip("netns", "add", self.switch)
         ip("-n", self.switch, "link", "add", "br0", "type", "bridge")
         ip("-n", self.switch, "link", "set", "br0", "up")

@@ -20,6 +20,8 @@ pub struct NewJob {
     pub environment: BTreeMap<String, String>,
     /// Where it runs; by default a new folder on its node.
     pub directory: Option<String>,
+    /// Fetched into that new folder, so there can be no `directory` with them.
+    pub files: Vec<ShippedFile>,
     /// By default the program's.
     pub name: Option<String>,
     pub queue: Option<String>,
@@ -45,12 +47,24 @@ pub struct NewJob {
     pub end_stalls: bool,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ShippedFile {
+    /// `hdfs://…`, `s3a://…`, or a `file://…` that every node sees.
+    pub address: String,
+    /// What it is called in the copy's folder.
+    pub name: String,
+    /// It is a zip, jar or tar archive, and `name` is the folder of its contents.
+    #[serde(default)]
+    pub unpack: bool,
+}
+
 impl Default for NewJob {
     fn default() -> Self {
         Self {
             command: Vec::new(),
             environment: BTreeMap::new(),
             directory: None,
+            files: Vec::new(),
             name: None,
             queue: None,
             resources: Resources::new(Mebibytes(512), Millicores::cores(1)),

@@ -139,6 +139,8 @@ pub enum Program {
         arguments: Vec<String>,
         environment: BTreeMap<String, String>,
         directory: Option<PathBuf>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        files: Vec<crate::ShippedFile>,
     },
     /// An encoded `ContainerLaunchContextProto`, the master's own token included.
     Yarn(#[serde_as(as = "Base64")] Vec<u8>),

@@ -5,6 +5,7 @@ mod commands;
 mod daemon;
 mod locate;
 mod output;
+mod shipping;
 mod streams;
 
 use std::process::ExitCode;

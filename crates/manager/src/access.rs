@@ -105,6 +105,11 @@ impl Access {
         }
     }
 
+    /// The user that the manager runs as.
+    pub fn owner(&self) -> &str {
+        &self.owner
+    }
+
     pub fn tokenless(&self, peer: Peer) -> Result<Caller, Refused> {
         match owner_of(peer) {
             Ok(Some(uid)) if uid == Uid::effective() => {

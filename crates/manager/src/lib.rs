@@ -1,6 +1,7 @@
 //! The manager daemon: the sockets, the clock and the disk around [`creel_control::Cluster`].
 
 mod access;
+mod archive;
 mod census;
 mod engine;
 mod http;
@@ -34,6 +35,8 @@ pub struct Config {
     /// By default, SQLite in `dir`.
     pub store: Option<store::Location>,
     pub tls: Tls,
+    /// Where ended jobs' logs are gathered.
+    pub log_archive: Option<creel_storage::Address>,
     /// For each user who is not an administrator.
     pub requests_per_second: NonZeroU32,
     pub bind: IpAddr,

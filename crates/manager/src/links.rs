@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use creel_api::framing::channel;
 use creel_api::link::{self, FromAgent, Hello, LogQuery, LogReply, ToAgent, Welcome};
-use creel_control::Refused;
+use creel_control::{Container, Refused};
 use creel_core::NodeId;
 use creel_types::{ContainerId, Span, Time};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
@@ -100,6 +100,16 @@ impl Link {
 
     fn log_requests(&self) -> std::sync::MutexGuard<'_, HashMap<u64, oneshot::Sender<LogAnswer>>> {
         self.log_requests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Term {
+    /// The link to the container's node, if that is connected.
+    pub async fn link_to(&self, container: &Container) -> Result<Option<Arc<Link>>, Refused> {
+        let node = container.node.clone();
+        self.engine
+            .call(move |state, _| state.links.get(&state.cluster.find_node(&node)?).cloned())
+            .await
     }
 }
 

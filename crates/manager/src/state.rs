@@ -7,9 +7,10 @@ use creel_api::link::{self, Program, ToAgent};
 use creel_control::{Cluster, Effect, Job, Outbox, Refused, Submission, Terms, Write};
 use creel_core::NodeId;
 use creel_types::{JobId, Time};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::access::Caller;
+use crate::archive::Chore;
 use crate::links::Link;
 use crate::monitor::Monitor;
 use crate::store::writer::{Deferred, Writer};
@@ -21,6 +22,7 @@ pub struct State {
     pub site: Arc<Site>,
     pub links: HashMap<NodeId, Arc<Link>>,
     pub monitor: Monitor,
+    pub archive_chores: Option<mpsc::UnboundedSender<Chore>>,
     /// What each job that has not settled runs.
     programs: BTreeMap<JobId, Program>,
     watchers: HashMap<JobId, Vec<oneshot::Sender<()>>>,
@@ -36,6 +38,7 @@ impl State {
             site,
             programs,
             links: HashMap::new(),
+            archive_chores: None,
             watchers: HashMap::new(),
             changes: Vec::new(),
             deferred: Vec::new(),
@@ -128,9 +131,15 @@ impl State {
             effects.into_iter().filter_map(|effect| self.message_for(effect)).collect();
         let mut forgotten = Vec::new();
         for write in &writes {
-            match write {
-                Write::Settled { job, .. } => drop(self.programs.remove(job)),
-                Write::ForgetJob(job) => forgotten.push(*job),
+            match *write {
+                Write::Settled { job, .. } => {
+                    self.programs.remove(&job);
+                    self.archive_later(Chore::Gather(job));
+                }
+                Write::ForgetJob(job) => {
+                    forgotten.push(job);
+                    self.archive_later(Chore::Forget(job));
+                }
                 _ => {}
             }
         }
@@ -153,6 +162,12 @@ impl State {
                 writes,
                 std::mem::take(&mut self.deferred),
             );
+        }
+    }
+
+    fn archive_later(&mut self, chore: Chore) {
+        if let Some(chores) = self.archive_chores.clone() {
+            self.after_commit(move || chores.send(chore).unwrap_or(()));
         }
     }
 

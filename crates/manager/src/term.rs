@@ -7,7 +7,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use creel_control::Cluster;
 use creel_core::{Policy, QueueConfig};
+use creel_storage::{Identity, Place};
 use creel_yarn::ClusterId;
+use futures_util::future::join;
+use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
@@ -16,7 +19,7 @@ use crate::engine::Engine;
 use crate::state::State;
 use crate::store::writer::Writer;
 use crate::store::{Store, records};
-use crate::{Config, Ports, Tls, now};
+use crate::{Config, Ports, Tls, archive, now};
 
 /// What stays the same throughout a term.
 pub struct Site {
@@ -31,6 +34,7 @@ pub struct Site {
     /// The certificate that tokens carry, if TLS rests on the cluster's own authority.
     pub authority: Option<Vec<u8>>,
     pub queue_file: Option<PathBuf>,
+    pub archive: Option<Place>,
 }
 
 /// What every handler is given.
@@ -60,11 +64,19 @@ pub fn restore(
         .collect();
     gone.into_iter().try_for_each(|node| cluster.forget_node(now(), node))?;
     let scheme = if config.tls == Tls::Off { "http" } else { "https" };
+    let access = Access::new(&secrets, tokens, config.requests_per_second);
+    let ourselves = Identity { user: access.owner(), environment: &Default::default() };
+    let archive = config
+        .log_archive
+        .as_ref()
+        .map(|address| Place::open(address, &ourselves))
+        .transpose()
+        .context("cannot use --log-archive")?;
     let site = Site {
         id: ClusterId(secrets.cluster_timestamp),
         epoch: cluster.epoch(),
         started: now(),
-        access: Access::new(&secrets, tokens, config.requests_per_second),
+        access,
         authority: (config.tls == Tls::OwnAuthority)
             .then(|| secrets.authority.certificate_der())
             .transpose()?,
@@ -72,6 +84,7 @@ pub fn restore(
         url: format!("{scheme}://{}:{}", config.host, ports.http),
         rpc_port: ports.rpc,
         queue_file: config.queues.clone(),
+        archive,
     };
     let mut state = State::new(cluster, Arc::new(site), programs);
     state.monitor.webhook.clone_from(&config.webhook);
@@ -81,12 +94,14 @@ pub fn restore(
 /// Runs the engine and the writer, and `serve` beside them, until the term ends. Gives the store
 /// back, with the error if it was the store that ended it.
 pub async fn run(
-    state: State,
+    mut state: State,
     mut store: Box<dyn Store>,
     stop: &CancellationToken,
     serve: impl AsyncFnOnce(&Term),
 ) -> Result<(Box<dyn Store>, Result<()>)> {
     let site = state.site.clone();
+    let (chores, archive_chores) = mpsc::unbounded_channel();
+    state.archive_chores = site.archive.is_some().then_some(chores);
     let (writer, write) = Writer::new();
     let (engine, turn) = Engine::new(state, writer);
     let term = Term { site, engine, ended: stop.child_token(), stop: stop.clone() };
@@ -103,7 +118,7 @@ pub async fn run(
         store.resign();
         (store, written)
     });
-    term.ended.run_until_cancelled(serve(&term)).await;
+    term.ended.run_until_cancelled(join(serve(&term), archive::work(&term, archive_chores))).await;
     term.engine.stop();
     engine_thread.await.context("the manager's books broke")?;
     Ok(writer_thread.await?)

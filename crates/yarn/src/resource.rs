@@ -1,8 +1,8 @@
-//! Sizes to and from YARN's `Resource`.
+//! Sizes to and from YARN's `Resource`, and the addresses of staged files.
 
 use creel_types::{Mebibytes, Millicores, Resources};
 
-use crate::messages::{Resource, ResourceInformation, ResourceTypeInfo};
+use crate::messages::{Resource, ResourceInformation, ResourceTypeInfo, Url};
 
 const MEMORY: &str = "memory-mb";
 const CORES: &str = "vcores";
@@ -54,5 +54,16 @@ impl ResourceTypeInfo {
             .chain(extras)
             .map(|(name, units)| Self { name, units: Some(units.into()) })
             .collect()
+    }
+}
+
+impl Url {
+    /// The host with its port, if it has one.
+    pub fn authority(&self) -> String {
+        if self.port() > 0 {
+            format!("{}:{}", self.host(), self.port())
+        } else {
+            self.host().into()
+        }
     }
 }

@@ -8,7 +8,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
+use creel_storage::{Address, Identity, Place};
 use creel_types::Time;
 use creel_yarn::messages::{LocalResource, LocalResourceType};
 use prost::Message;
@@ -25,7 +26,12 @@ pub struct Cache {
 impl Cache {
     /// Returns the file, or the unpacked folder, within `folder`. It blocks, and reads with the
     /// calling thread's rights.
-    pub fn fetch(&self, resource: &LocalResource, folder: &Path) -> Result<PathBuf, Failure> {
+    pub fn fetch(
+        &self,
+        resource: &LocalResource,
+        reader: &Identity,
+        folder: &Path,
+    ) -> Result<PathBuf, Failure> {
         let url = resource.url.clone().unwrap_or_default();
         let name = Path::new(url.file()).file_name().unwrap_or("file".as_ref());
         let mut hasher = DefaultHasher::new();
@@ -37,7 +43,7 @@ impl Cache {
         if !entry.exists() {
             // An entry appears whole or not at all, even if the agent is killed.
             let draft = tempfile::tempdir_in(folder)?;
-            copy(resource, &draft.path().join(name)).map_err(|error| {
+            copy(resource, reader, &draft.path().join(name)).map_err(|error| {
                 let blame =
                     if is_local_trouble(&error) { Failure::of_node } else { Failure::of_request };
                 blame(error.context(format!("cannot fetch {}", url.file())))
@@ -56,34 +62,47 @@ impl Cache {
     }
 }
 
-fn copy(resource: &LocalResource, target: &Path) -> anyhow::Result<()> {
+fn copy(resource: &LocalResource, reader: &Identity, target: &Path) -> anyhow::Result<()> {
     let url = resource.url.clone().unwrap_or_default();
-    if !matches!(url.scheme(), "file" | "") {
-        bail!(
-            "nodes cannot read {}:// addresses; stage in a folder that all of them share",
-            url.scheme()
-        );
-    }
-    let source = Path::new(url.file());
-    let metadata = source.metadata().context("every node must see the staging folder")?;
-    let modified = Time::from(metadata.modified()?).0 as i64;
-    // Some Java versions read file times to the second only.
-    let unchanged = resource
-        .modified_ms
-        .is_none_or(|staged| [modified, modified / 1000 * 1000].contains(&staged));
-    ensure!(unchanged, "it changed after the job was submitted; submit the job again");
-
     let format = Format::of(url.file()).filter(|_| resource.kind() != LocalResourceType::File);
-    match format {
-        Some(format) if metadata.is_file() => format.unpack(open(source)?, target),
-        _ => Ok(copy_tree(source, target)?),
+    if matches!(url.scheme(), "file" | "") {
+        let source = Path::new(url.file());
+        let metadata = source.metadata().context("every node must see the staging folder")?;
+        check_unchanged(resource, Time::from(metadata.modified()?).0 as i64)?;
+        return match format {
+            Some(format) if metadata.is_file() => format.unpack(open(source)?, target),
+            _ => Ok(copy_tree(source, target)?),
+        };
     }
+    let address = Address {
+        scheme: url.scheme().into(),
+        authority: url.authority(),
+        path: url.file().into(),
+    };
+    let download = async { Place::open(&address, reader)?.download(&mut create(target)?).await };
+    // A runtime of its own keeps the work on this thread, which has the submitter's rights.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    check_unchanged(resource, runtime.block_on(download)?)?;
+    let Some(format) = format else { return Ok(()) };
+    let archive = File::open(target)?;
+    fs::remove_file(target)?;
+    format.unpack(archive, target)
+}
+
+/// To the second, which is all that S3 and some Java versions give.
+fn check_unchanged(resource: &LocalResource, modified_ms: i64) -> anyhow::Result<()> {
+    let unchanged = resource.modified_ms.is_none_or(|staged| staged / 1000 == modified_ms / 1000);
+    ensure!(unchanged, "it changed after the job was submitted; submit the job again");
+    Ok(())
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o700).open(path)
 }
 
 fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
     if !source.is_dir() {
-        let mut copy = File::options().write(true).create_new(true).mode(0o700).open(target)?;
-        return io::copy(&mut open(source)?, &mut copy).map(drop);
+        return io::copy(&mut open(source)?, &mut create(target)?).map(drop);
     }
     fs::create_dir(target)?;
     fs::read_dir(source)?.try_for_each(|entry| {

@@ -4,6 +4,7 @@ mod cache;
 mod environment;
 mod heap;
 mod script;
+mod shipping;
 mod unpack;
 mod yarn;
 

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::symlink;
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use creel_storage::Identity;
 use creel_yarn::ClusterId;
 use creel_yarn::messages::{
-    AmrmTokenIdentifier, ContainerLaunchContext, Credentials, StringLocalResourceMap,
-    YarnDelegationTokenIdentifier,
+    AmrmTokenIdentifier, ContainerLaunchContext, Credentials, YarnDelegationTokenIdentifier,
 };
 use creel_yarn::tokens::Identifier;
 
@@ -85,8 +84,9 @@ impl Launcher {
 
         // The JVM's temporary folder, by YARN's convention.
         fs::create_dir_all(places.own.join("tmp"))?;
+        let reader = Identity { user: &terms.grant.user, environment: &given };
         for resource in &context.local_resources {
-            self.link(resource, &places)?;
+            self.link(resource, &reader, &places.own, &places.cache)?;
         }
         let arguments = vec!["bash".into(), SCRIPT.into()];
         Ok(Spawn { terms, arguments, environment, directory: places.own, log_cap: self.log_cap })
@@ -110,26 +110,5 @@ impl Launcher {
         ];
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value));
         variables.chain(environment::gpus(terms, &self.node)).collect()
-    }
-
-    fn link(&self, resource: &StringLocalResourceMap, places: &Places) -> Result<(), Failure> {
-        let name = Path::new(resource.key());
-        let refused = |why| {
-            Failure::of_request(format!("the shipped file {name:?} {why}; give it another name"))
-        };
-        let stays_inside =
-            name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        // An earlier link could lead anywhere.
-        let passes_link =
-            name.ancestors().skip(1).any(|folder| places.own.join(folder).is_symlink());
-        if !stays_inside || passes_link {
-            return Err(refused("would lie outside the container's folder"));
-        }
-        let fetched =
-            self.cache.fetch(&resource.value.clone().unwrap_or_default(), &places.cache)?;
-        let link = places.own.join(name);
-        let made =
-            link.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| symlink(fetched, &link));
-        made.map_err(|_| refused("clashes with another file in the container's folder"))
     }
 }

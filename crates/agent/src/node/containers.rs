@@ -86,7 +86,12 @@ impl Node {
     pub(super) fn launch(&mut self, grant: Grant, program: Program) {
         let container = grant.container;
         match program {
-            Program::Native { arguments, environment, directory } => {
+            Program::Native { arguments, environment, files, .. } if !files.is_empty() => {
+                let Some(terms) = self.admit(grant, Role::Native) else { return };
+                let spawn = self.launcher.clone().native_with(files, terms, arguments, environment);
+                self.await_spawn(container, spawn);
+            }
+            Program::Native { arguments, environment, directory, .. } => {
                 let Some(terms) = self.admit(grant, Role::Native) else { return };
                 let spawn = self.launcher.native(terms, arguments, environment, directory);
                 self.on_prepared(container, spawn);
@@ -151,9 +156,18 @@ impl Node {
     }
 
     fn prepare(&mut self, container: ContainerId, context: ContainerLaunchContext) {
-        let Some(slot) = self.slots.get_mut(&container) else { return };
+        let Some(slot) = self.slots.get(&container) else { return };
         let cluster = ClusterId(self.record.cluster_timestamp.unwrap_or_default());
         let spawn = self.launcher.clone().yarn(slot.terms.clone(), context, cluster);
+        self.await_spawn(container, spawn);
+    }
+
+    fn await_spawn(
+        &mut self,
+        container: ContainerId,
+        spawn: impl Future<Output = Result<Spawn, Failure>> + Send + 'static,
+    ) {
+        let Some(slot) = self.slots.get_mut(&container) else { return };
         let task =
             self.tasks.spawn(async move { Done::Prepared(container, spawn.await.map(Box::new)) });
         slot.phase = Phase::Preparing(task);

@@ -137,6 +137,7 @@ impl Node {
     pub async fn launch(&mut self, grant: Grant, arguments: &[&str]) -> ContainerId {
         let container = grant.container;
         let program = Program::Native {
+            files: Vec::new(),
             arguments: arguments.iter().map(|&argument| argument.into()).collect(),
             environment: [("SHARED".into(), self.dir.path().display().to_string())].into(),
             directory: None,

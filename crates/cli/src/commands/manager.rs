@@ -65,6 +65,9 @@ pub struct Args {
     /// How long a node may be out of touch before its containers are given up
     #[arg(long, default_value_t = Settings::default().node_timeout, value_name = "TIME")]
     node_timeout: Span,
+    /// Gather ended jobs' logs here, so that they outlive their nodes: hdfs://…, s3a://… or file://…
+    #[arg(long, value_name = "ADDRESS")]
+    log_archive: Option<creel_storage::Address>,
     /// How many ended jobs are remembered, with their logs
     #[arg(long, default_value_t = Settings::default().history_jobs, value_name = "COUNT")]
     history_jobs: usize,
@@ -135,6 +138,7 @@ async fn serve(args: Args) -> Result<()> {
     };
     let config = Config {
         store: args.store,
+        log_archive: args.log_archive,
         tls,
         requests_per_second: args.requests_per_second,
         dir: dir.clone(),

@@ -9,6 +9,7 @@ use creel_types::{JobState, Mebibytes, Millicores, Resources, Severity, Span};
 use crate::daemon::StopSignals;
 use crate::locate::Target;
 use crate::output::{Format, note};
+use crate::shipping::Shipping;
 use crate::streams::{Layout, Printer};
 
 #[derive(clap::Args)]
@@ -69,6 +70,8 @@ pub struct Args {
     /// Run in an empty folder on the node, and pass on none of this environment
     #[arg(long)]
     scratch: bool,
+    #[command(flatten)]
+    shipping: Shipping,
     /// Print the job's id and return
     #[arg(long)]
     detach: bool,
@@ -92,8 +95,11 @@ pub fn named_count(text: &str) -> Result<(String, u64), String> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (target, format, detach) = (args.target.clone(), args.format, args.detach);
-    let wanted = describe(args)?;
+    let shipping = args.shipping.clone();
+    let mut wanted = describe(args)?;
     target.with_client(async |client| {
+        wanted.files = shipping.stage().await?;
+        wanted.directory.take_if(|_| !wanted.files.is_empty());
         let mut signals = StopSignals::catch()?;
         let job = client.submit(&wanted).await?;
         if detach {

@@ -37,8 +37,17 @@ fn split(
     user: &str,
     groups: Vec<String>,
 ) -> Result<(Submission, Program), Error> {
-    let api::NewJob { command, environment, directory, resources, copies, retries, hosts, .. } =
-        job;
+    let api::NewJob {
+        command,
+        environment,
+        directory,
+        files,
+        resources,
+        copies,
+        retries,
+        hosts,
+        ..
+    } = job;
     let program = command
         .first()
         .filter(|program| !program.is_empty())
@@ -53,6 +62,9 @@ fn split(
         return Err(bad_request(
             "a command, its environment and its directory cannot hold a NUL character",
         ));
+    }
+    if directory.is_some() && !files.is_empty() {
+        return Err(bad_request("shipped files go into a new folder; leave `directory` out"));
     }
     let name = job.name.unwrap_or_else(|| {
         Path::new(program).file_name().unwrap_or_default().to_string_lossy().into()
@@ -72,7 +84,12 @@ fn split(
     };
     Ok((
         submission,
-        Program::Native { arguments: command, environment, directory: directory.map(Into::into) },
+        Program::Native {
+            arguments: command,
+            environment,
+            directory: directory.map(Into::into),
+            files,
+        },
     ))
 }
 

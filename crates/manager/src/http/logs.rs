@@ -234,15 +234,11 @@ impl Reader {
         let mut tries_left =
             if self.filter.follow && container.end.is_none() { TRIES_WHILE_FOLLOWING } else { 1 };
         loop {
-            let node = container.node.clone();
-            let link = self
-                .term
-                .engine
-                .call(move |state, _| state.links.get(&state.cluster.find_node(&node)?).cloned());
-            let answer = match link.await.map_err(|refused| refused.message)? {
-                Some(link) => link.logs(container.id, query()).await,
-                None => None,
-            };
+            let answer =
+                match self.term.link_to(container).await.map_err(|refused| refused.message)? {
+                    Some(link) => link.logs(container.id, query()).await,
+                    None => self.term.site.archived_logs(container.id, query()).await.map(Ok),
+                };
             tries_left -= 1;
             match answer {
                 Some(answer) => return answer,

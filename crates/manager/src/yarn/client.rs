@@ -75,18 +75,14 @@ pub async fn submit(
 ) -> Result<(), Refused> {
     let context = request.context.unwrap_or_default();
     let id = job_named(term, context.application)?;
-    let (user, groups) = (caller.user.clone(), caller.groups().await);
+    let groups = caller.groups().await;
     let java_services = term.engine.call(|state, _| {
         let mut nodes = state.cluster.nodes().peekable();
         nodes.peek().is_some() && nodes.all(|(_, node)| node.has(capability::JAVA_SERVICES))
     });
     let java_services = java_services.await?;
-    let read = tokio::task::spawn_blocking(move || {
-        submission::read(context, &user, groups, java_services)
-    })
-    .await;
     let (submission, program) =
-        read.map_err(|error| Refused::new("bad-job", error.to_string()))??;
+        submission::read(context, &caller.user, groups, java_services).await?;
     let submitted = term.engine.try_call(move |state, now| match state.cluster.job(id) {
         // The client repeats a call whose answer it lost.
         Some(known)

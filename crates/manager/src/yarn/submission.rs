@@ -1,11 +1,12 @@
 //! Reading a YARN submission: its tags, its master, and what a Spark job's settings say it wants.
 
-use std::fs::File;
-use std::io::Read;
+use std::io::{Cursor, Read};
+use std::time::Duration;
 
 use creel_api::link::Program;
 use creel_control::{Refused, Submission, Work, Workers};
 use creel_spark::{Demand, Settings, check_settings};
+use creel_storage::{Address, Identity, Place};
 use creel_types::Resources;
 use creel_yarn::messages::{
     ApplicationSubmissionContext, ContainerLaunchContext, Credentials,
@@ -13,16 +14,19 @@ use creel_yarn::messages::{
 };
 use creel_yarn::tokens::Identifier;
 use prost::Message;
+use tokio::time::timeout;
 
 const SPARK_CONF: &str = "__spark_conf__";
-const LARGEST_SETTINGS: u64 = 4 << 20;
+/// Of the archive, and of the settings in it.
+const LARGEST_SETTINGS: u64 = 16 << 20;
+const SETTINGS_PATIENCE: Duration = Duration::from_secs(10);
 
 fn bad(message: impl Into<String>) -> Refused {
     Refused::new("bad-job", message)
 }
 
-/// It reads a staged file, so it may block. With `java_services`, every node is a stock one.
-pub fn read(
+/// With `java_services`, every node is a stock one.
+pub async fn read(
     context: ApplicationSubmissionContext,
     user: &str,
     groups: Vec<String>,
@@ -40,7 +44,8 @@ pub fn read(
             size.ok_or_else(|| bad("the submission gives no size for its master"))?,
         )),
     };
-    let settings = context.master.as_ref().and_then(spark_settings);
+    let staged = timeout(SETTINGS_PATIENCE, spark_settings(context.master.as_ref(), user));
+    let settings = staged.await.ok().flatten();
     let external_shuffle = settings.as_ref().and_then(|it| it.get("spark.shuffle.service.enabled"));
     if !java_services && external_shuffle.is_some_and(|it| it.trim().eq_ignore_ascii_case("true")) {
         return Err(bad(
@@ -48,6 +53,7 @@ pub fn read(
              and spark.dynamicAllocation.shuffleTracking.enabled=true",
         ));
     }
+
     let work = Work::Yarn {
         kind: context.application_type().into(),
         master,
@@ -111,12 +117,26 @@ fn apply_tag(submission: &mut Submission, tag: &str) -> Result<(), Refused> {
 }
 
 /// Only a hint, so a job whose settings cannot be read goes on without.
-fn spark_settings(master: &ContainerLaunchContext) -> Option<Settings> {
-    let staged = master.local_resources.iter().find(|entry| entry.key() == SPARK_CONF)?;
-    let url = staged.value.as_ref()?.url.as_ref().filter(|url| url.scheme() == "file")?;
+async fn spark_settings(master: Option<&ContainerLaunchContext>, user: &str) -> Option<Settings> {
+    let staged = master?.local_resources.iter().find(|entry| entry.key() == SPARK_CONF)?;
+    let url = staged.value.as_ref()?.url.as_ref()?;
     // Opening a pipe or a device could block for ever.
-    std::fs::metadata(url.file()).ok().filter(|metadata| metadata.is_file())?;
-    let mut archive = zip::ZipArchive::new(File::open(url.file()).ok()?).ok()?;
+    if url.scheme() == "file" && !tokio::fs::metadata(url.file()).await.ok()?.is_file() {
+        return None;
+    }
+    let environment = master?
+        .environment
+        .iter()
+        .map(|entry| (entry.key().into(), entry.value().into()))
+        .collect();
+    let address = Address {
+        scheme: url.scheme().into(),
+        authority: url.authority(),
+        path: url.file().into(),
+    };
+    let place = Place::open(&address, &Identity { user, environment: &environment }).ok()?;
+    let (bytes, _) = place.read(0, LARGEST_SETTINGS).await.ok()?;
+    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).ok()?;
     let mut text = Vec::new();
     archive
         .by_name(&format!("{SPARK_CONF}.properties"))

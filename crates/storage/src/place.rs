@@ -1,0 +1,173 @@
+//! Reading and writing one file or folder, whichever service has it.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use hdfs_native::WriteOptions;
+use object_store::buffered::BufWriter;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use tokio::io::AsyncWriteExt;
+
+use crate::{Address, Identity};
+
+/// For each step, so a large file may take as long as it needs.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub(crate) enum Service {
+    Hdfs(Arc<hdfs_native::Client>),
+    Objects(Arc<dyn ObjectStore>),
+}
+
+#[derive(Clone)]
+pub struct Place {
+    service: Service,
+    path: Path,
+}
+
+/// A file being written.
+pub enum Upload {
+    Hdfs(Box<hdfs_native::file::FileWriter>),
+    Objects(Box<BufWriter>),
+}
+
+async fn patiently<T, E: Into<anyhow::Error>>(
+    step: impl Future<Output = Result<T, E>>,
+) -> Result<T> {
+    tokio::time::timeout(PATIENCE, step)
+        .await
+        .context("the storage service stopped answering")?
+        .map_err(Into::into)
+}
+
+impl Place {
+    /// Call it inside the Tokio runtime that will use it.
+    pub fn open(address: &Address, identity: &Identity) -> Result<Self> {
+        Ok(Self { service: identity.connect(address)?, path: Path::parse(&address.path)? })
+    }
+
+    /// Whatever `name` holds, it stays one name inside this folder.
+    pub fn child(&self, name: &str) -> Self {
+        Self {
+            service: self.service.clone(),
+            path: self.path.parts().chain([name.into()]).collect(),
+        }
+    }
+
+    fn in_hdfs(&self) -> String {
+        format!("/{}", self.path)
+    }
+
+    /// Gives when the file was last changed, in Unix milliseconds.
+    pub async fn download(&self, into: &mut impl Write) -> Result<i64> {
+        let (modified, mut chunks): (_, BoxStream<Result<Bytes>>) = match &self.service {
+            Service::Hdfs(hdfs) => {
+                let status = patiently(hdfs.get_file_info(&self.in_hdfs())).await?;
+                ensure!(!status.isdir, "it is a folder; ship it as an archive");
+                let file = patiently(hdfs.read(&self.in_hdfs())).await?;
+                (
+                    status.modification_time as i64,
+                    file.read_range_stream(0, file.file_length()).err_into().boxed(),
+                )
+            }
+            Service::Objects(store) => {
+                let object = patiently(store.get(&self.path)).await?;
+                (
+                    object.meta.last_modified.timestamp_millis(),
+                    object.into_stream().err_into().boxed(),
+                )
+            }
+        };
+        while let Some(chunk) = patiently(chunks.try_next()).await? {
+            into.write_all(&chunk)?;
+        }
+        Ok(modified)
+    }
+
+    /// At most `limit` bytes from `offset`, and the file's size.
+    pub async fn read(&self, offset: u64, limit: u64) -> Result<(Vec<u8>, u64)> {
+        let size = match &self.service {
+            Service::Hdfs(hdfs) => {
+                patiently(hdfs.get_file_info(&self.in_hdfs())).await?.length as u64
+            }
+            Service::Objects(store) => patiently(store.head(&self.path)).await?.size,
+        };
+        let length = size.saturating_sub(offset).min(limit);
+        let bytes = match &self.service {
+            _ if length == 0 => Bytes::new(),
+            Service::Hdfs(hdfs) => {
+                let file = patiently(hdfs.read(&self.in_hdfs())).await?;
+                patiently(file.read_range(offset as usize, length as usize)).await?
+            }
+            Service::Objects(store) => {
+                patiently(store.get_range(&self.path, offset..offset + length)).await?
+            }
+        };
+        Ok((bytes.into(), size))
+    }
+
+    /// Replaces the file, and makes the folders above it.
+    pub async fn create(&self) -> Result<Upload> {
+        Ok(match &self.service {
+            Service::Hdfs(hdfs) => {
+                let private = WriteOptions::default().overwrite(true).permission(0o600);
+                Upload::Hdfs(Box::new(patiently(hdfs.create(&self.in_hdfs(), private)).await?))
+            }
+            Service::Objects(store) => {
+                Upload::Objects(Box::new(BufWriter::new(store.clone(), self.path.clone())))
+            }
+        })
+    }
+
+    /// The name and size of each file in this folder.
+    pub async fn files(&self) -> Result<BTreeMap<String, u64>> {
+        let sizes: Vec<_> = match &self.service {
+            Service::Hdfs(hdfs) => {
+                let listing = patiently(hdfs.list_status(&self.in_hdfs(), false)).await?;
+                listing.into_iter().map(|file| (file.path, file.length as u64)).collect()
+            }
+            Service::Objects(store) => {
+                let listing = patiently(store.list_with_delimiter(Some(&self.path))).await?;
+                listing.objects.into_iter().map(|file| (file.location.into(), file.size)).collect()
+            }
+        };
+        Ok(sizes
+            .iter()
+            .map(|(path, size)| (path.rsplit('/').next().unwrap_or(path).into(), *size))
+            .collect())
+    }
+
+    /// Deletes all that is below this folder.
+    pub async fn clear(&self) -> Result<()> {
+        match &self.service {
+            Service::Hdfs(hdfs) => patiently(hdfs.delete(&self.in_hdfs(), true)).await.map(drop),
+            Service::Objects(store) => {
+                let files = store.list(Some(&self.path)).map_ok(|file| file.location).boxed();
+                patiently(store.delete_stream(files).try_collect::<Vec<_>>()).await.map(drop)
+            }
+        }
+    }
+}
+
+impl Upload {
+    pub async fn write(&mut self, bytes: impl Into<Bytes>) -> Result<()> {
+        match self {
+            Self::Hdfs(file) => patiently(file.write_bytes(bytes.into())).await.map(drop),
+            Self::Objects(object) => patiently(object.put(bytes.into())).await,
+        }
+    }
+
+    pub async fn finish(self) -> Result<()> {
+        match self {
+            Self::Hdfs(mut file) => patiently(file.close()).await,
+            Self::Objects(mut object) => patiently(object.shutdown()).await,
+        }
+    }
+}
