@@ -10,6 +10,7 @@ import pytest
 from harness import JOBS, QUICK_JVM, REPO, eventually
 
 JARS = f"{REPO}/.cache/storage/*"
+S3_JARS = ["hadoop-aws-*", "bundle-*", "analyticsaccelerator-*"]
 KEY, SECRET = "test-key", "test-secret"
 
 
@@ -60,7 +61,10 @@ def start_s3(host):
         "secret.key": SECRET,
     }
     settings = {f"spark.hadoop.fs.s3a.{name}": value for name, value in connector.items()}
-    return "s3a://bucket", variables, settings | {"spark.driver.extraClassPath": JARS}
+    # Not the whole folder: its logging jars would silence Spark's.
+    jars = [jar for name in S3_JARS for jar in Path(JARS).parent.glob(name)]
+    settings["spark.driver.extraClassPath"] = ":".join(map(str, jars))
+    return "s3a://bucket", variables, settings
 
 
 @pytest.mark.timeout(1200)

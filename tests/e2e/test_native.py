@@ -107,3 +107,14 @@ def test_a_drained_node_gets_no_work_and_loses_it_at_the_deadline(cluster):
     assert cluster.json("why", waiting)["refusals"]["draining"] == 1
     cluster.creel("nodes", "resume", "node1")
     cluster.creel("wait", waiting)
+
+
+def test_shipped_files_appear_in_the_copys_own_folder_and_cannot_leave_it(cluster, tmp_path):
+    source = tmp_path / "a note"
+    source.write_text("shipped\n")
+    for staging in [(), ("--staging", f"file://{tmp_path}/staging")]:
+        done = cluster.creel("run", *staging, "--file", f"{source}#in/note", "--", "cat", "in/note")
+        assert done.stdout == "shipped\n"
+    assert [path.name for path in tmp_path.glob("staging/*/*/*")] == ["a note"]
+    escaping = cluster.creel("run", "--file", f"{source}#../note", "--", "true", check=False)
+    assert "outside the container's folder" in escaping.stderr
