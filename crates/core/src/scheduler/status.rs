@@ -6,6 +6,7 @@ use super::Scheduler;
 use super::feasibility::capped;
 use super::routing::Route;
 use crate::state::jobs::Tenancy;
+use crate::state::queues::ROOT;
 use crate::state::room::Room;
 use crate::state::table::QueueId;
 use crate::{HoldStatus, JobSpec, JobStatus, NodeId, NodeStatus, QueueStatus, Rejected};
@@ -63,6 +64,11 @@ impl Scheduler {
     /// Every queue; a parent comes before its children.
     pub fn queues(&self, now: Time) -> Vec<QueueStatus> {
         self.queues.current.iter().map(|&id| self.queue_status(now, id)).collect()
+    }
+
+    /// The whole cluster's room that is held and empty.
+    pub fn held_idle(&self) -> Resources {
+        self.units.resources(&self.queues[ROOT].held.idle)
     }
 
     pub fn queue(&self, now: Time, name: &str) -> Option<QueueStatus> {

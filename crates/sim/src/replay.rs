@@ -1,0 +1,264 @@
+//! Plays a workload through the scheduler, and records what became of each job.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::str::FromStr;
+
+use creel_core::config::Order;
+use creel_core::*;
+use creel_types::{JobId, Span, Time};
+
+use crate::Error;
+use crate::workload::{TraceJob, Workload};
+
+/// About this many jobs, evenly spaced, are asked when they expect to start.
+const ESTIMATES: usize = 5000;
+const PROGRESS_EVERY: usize = 1024;
+
+/// Settings of the one scheduler, by name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PolicyName {
+    /// What a cluster runs.
+    Creel,
+    /// First come, with EASY backfilling.
+    Easy,
+    /// Strictly first come.
+    Fcfs,
+    /// Creel's order, but everything stops for a job that is next and does not fit.
+    Drain,
+    /// Creel's order, but a job that does not fit is passed over.
+    NoHolds,
+}
+
+impl PolicyName {
+    pub const ALL: [Self; 5] = [Self::Creel, Self::Easy, Self::Fcfs, Self::Drain, Self::NoHolds];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Creel => "creel",
+            Self::Easy => "easy",
+            Self::Fcfs => "fcfs",
+            Self::Drain => "drain",
+            Self::NoHolds => "no-holds",
+        }
+    }
+
+    pub fn policy(self) -> Policy {
+        let (order, blocked) = match self {
+            Self::Creel => return Policy::default(),
+            Self::Easy => (Some(Order::FirstCome), Blocked::Easy),
+            Self::Fcfs => (Some(Order::FirstCome), Blocked::Drain),
+            Self::Drain => (None, Blocked::Drain),
+            Self::NoHolds => (None, Blocked::Skip),
+        };
+        Policy { order, blocked, ..Policy::default() }
+    }
+}
+
+impl FromStr for PolicyName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let known = Self::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(text.trim()));
+        known.ok_or_else(|| Error::new(format_args!("choose one of: {}", Self::ALL.map(Self::name).join(", "))))
+    }
+}
+
+/// What became of one job.
+#[derive(Debug, Clone, Default)]
+pub struct Fate {
+    /// A position in [`Replay::queues`].
+    pub queue: usize,
+    pub started: Option<Time>,
+    pub finished: Option<Time>,
+    /// What it was told when it was submitted, if it had to wait and was asked.
+    pub expected_start: Option<Estimate>,
+    /// Summed over its copies: time in runs that finished, and in runs that were stopped.
+    pub useful: Span,
+    pub lost: Span,
+    /// Its last run, which a time limit may have cut short.
+    pub last_run: Span,
+    waiting_copies: u32,
+    ended_copies: u32,
+    /// Kept for gangs.
+    running: Vec<GrantId>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Replay {
+    /// In the order of the workload's jobs.
+    pub fates: Vec<Fate>,
+    pub queues: Vec<String>,
+    /// The workload's count, and the jobs that the scheduler refused or could never place.
+    pub skipped: BTreeMap<&'static str, u64>,
+    /// Held-idle memory and cores, in MiB and millicores, times milliseconds.
+    pub held_idle: [f64; 2],
+}
+
+/// `progress` is told how many jobs have been submitted.
+pub fn replay(workload: &Workload, policy: Policy, queues: QueueConfig, progress: impl Fn(usize)) -> Result<Replay, Error> {
+    let mut core = Scheduler::new(policy, queues).map_err(Error::new)?;
+    for (node, spec) in (0..).map(NodeId).zip(workload.nodes.iter().cloned()) {
+        core.apply(Time(0), Event::NodeUpdated { node, spec }).map_err(Error::new)?;
+    }
+    let leaves = core.queues(Time(0)).into_iter().filter(|it| it.is_leaf && !it.stopped);
+    let mut player = Player {
+        leaves: leaves.map(|leaf| leaf.path).collect(),
+        core,
+        jobs: &workload.jobs,
+        now: Time(0),
+        ends: BinaryHeap::new(),
+        runs: BTreeMap::new(),
+        homes: BTreeMap::new(),
+        result: Replay { skipped: workload.skipped.clone(), ..Replay::default() },
+    };
+    while let Some(next) = player.next_moment() {
+        let before = player.result.fates.len();
+        player.play(next);
+        if player.result.fates.len() / PROGRESS_EVERY > before / PROGRESS_EVERY {
+            progress(player.result.fates.len());
+        }
+    }
+    let mut result = player.result;
+    let unplaced = result.fates.iter().filter(|fate| fate.waiting_copies > 0).count() as u64;
+    result.skipped.extend((unplaced > 0).then_some(("no-suitable-node", unplaced)));
+    Ok(result)
+}
+
+struct Player<'a> {
+    core: Scheduler,
+    jobs: &'a [TraceJob],
+    now: Time,
+    ends: BinaryHeap<Reverse<(Time, GrantId)>>,
+    runs: BTreeMap<GrantId, (JobId, Time)>,
+    leaves: Vec<String>,
+    /// The queue of each user whose jobs the queue file gives no other.
+    homes: BTreeMap<&'a str, usize>,
+    result: Replay,
+}
+
+impl Player<'_> {
+    fn next_moment(&self) -> Option<Time> {
+        let arrival = self.jobs.get(self.result.fates.len()).map(|job| job.submitted);
+        let end = self.ends.peek().map(|end| end.0.0);
+        let is_busy = arrival.is_some() || end.is_some() || self.core.next_deadline() <= Some(self.now);
+        [arrival, end, self.core.next_deadline().filter(|_| is_busy)].into_iter().flatten().min()
+    }
+
+    /// Ends come before arrivals, and both before scheduling.
+    fn play(&mut self, moment: Time) {
+        let idle = self.core.held_idle();
+        for (total, amount) in self.result.held_idle.iter_mut().zip([idle.memory.0, idle.cpu.0]) {
+            *total += amount as f64 * (moment - self.now).0 as f64;
+        }
+        self.now = self.now.max(moment);
+        while let Some(&Reverse((at, grant))) = self.ends.peek()
+            && at <= self.now
+        {
+            self.ends.pop();
+            self.end_run(grant, None);
+        }
+        let first = self.result.fates.len();
+        while self.jobs.get(self.result.fates.len()).is_some_and(|job| job.submitted <= self.now) {
+            self.submit();
+        }
+        let mut decisions = Vec::new();
+        self.core.schedule(self.now, usize::MAX, &mut decisions);
+        decisions.into_iter().for_each(|decision| self.carry_out(decision));
+        let spacing = self.jobs.len().div_ceil(ESTIMATES);
+        for index in (first..self.result.fates.len()).filter(|index| index % spacing == 0) {
+            let fate = &mut self.result.fates[index];
+            if fate.started.is_none() {
+                fate.expected_start = self.core.explain(self.now, JobId(index as u32)).and_then(|it| it.expected_start);
+            }
+        }
+    }
+
+    fn submit(&mut self) {
+        let index = self.result.fates.len();
+        let (id, job) = (JobId(index as u32), &self.jobs[index]);
+        let mut spec = JobSpec {
+            priority: job.priority,
+            time_limit: job.time_limit,
+            gang: job.gang,
+            queue: job.queue.clone().filter(|queue| self.core.queue(self.now, queue).is_some_and(|it| it.is_leaf)),
+            ..JobSpec::new(&job.user, &job.name, job.submitted, Demand::Native(request(job, job.copies)))
+        };
+        let queue = self.core.route(&spec).map(|queue| queue.path).ok().or_else(|| {
+            let users = self.homes.len();
+            let home = *self.homes.entry(&job.user).or_insert(users);
+            spec.queue = self.leaves.get(home % self.leaves.len().max(1)).cloned();
+            spec.queue.clone()
+        });
+        let mut fate = Fate { queue: self.queue_number(queue.unwrap_or_default()), ..Fate::default() };
+        match self.core.apply(self.now, Event::Submitted { job: id, spec }) {
+            Ok(()) => {
+                fate.waiting_copies = job.copies;
+                job.raised_limit.into_iter().for_each(|limit| self.tell(Event::TimeLimitChanged { job: id, limit }));
+            }
+            Err(refusal) => *self.result.skipped.entry(refusal.code()).or_default() += 1,
+        }
+        self.result.fates.push(fate);
+    }
+
+    fn queue_number(&mut self, path: String) -> usize {
+        let queues = &mut self.result.queues;
+        queues.iter().position(|known| *known == path).unwrap_or_else(|| {
+            queues.push(path);
+            queues.len() - 1
+        })
+    }
+
+    fn carry_out(&mut self, decision: Decision) {
+        match decision {
+            Decision::Grant(Grant { id, job, .. }) => {
+                let fate = &mut self.result.fates[job.0 as usize];
+                fate.started.get_or_insert(self.now);
+                fate.waiting_copies -= 1;
+                if self.jobs[job.0 as usize].gang {
+                    fate.running.push(id);
+                }
+                self.runs.insert(id, (job, self.now));
+                self.ends.push(Reverse((self.now + self.jobs[job.0 as usize].run_time, id)));
+            }
+            Decision::Stop { job, grant, cause } => {
+                // A gang does not outlive any of its members.
+                let others = std::mem::take(&mut self.result.fates[job.0 as usize].running);
+                others.into_iter().chain([grant]).for_each(|it| self.end_run(it, Some(cause)));
+            }
+            _ => {}
+        }
+    }
+
+    /// A run that is stopped for another's sake starts again from nothing.
+    fn end_run(&mut self, grant: GrantId, cause: Option<StopCause>) {
+        let Some((id, started)) = self.runs.remove(&grant) else { return };
+        self.tell(Event::ContainerEnded { grant, replace: false });
+        let (job, fate) = (&self.jobs[id.0 as usize], &mut self.result.fates[id.0 as usize]);
+        fate.last_run = self.now - started;
+        *if cause.is_none() { &mut fate.useful } else { &mut fate.lost } += fate.last_run;
+        if cause.is_some_and(|cause| cause != StopCause::TimeLimit) {
+            fate.waiting_copies += 1;
+            let request = request(job, fate.waiting_copies);
+            if !job.gang {
+                self.tell(Event::Requested { job: id, id: RequestId::FIRST, request });
+            } else if fate.waiting_copies == job.copies {
+                self.tell(Event::JobRestarted { job: id, demand: Demand::Native(request) });
+            }
+            return;
+        }
+        fate.ended_copies += 1;
+        if fate.ended_copies == job.copies {
+            fate.finished = Some(self.now);
+            self.tell(Event::JobEnded { job: id, succeeded: cause.is_none() });
+        }
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.core.apply(self.now, event).expect("the scheduler accepted the job");
+    }
+}
+
+fn request(job: &TraceJob, count: u32) -> Request {
+    Request { label: job.label.clone(), ..Request::new(count, job.resources.clone()) }
+}
