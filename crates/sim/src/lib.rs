@@ -1,6 +1,7 @@
 //! Replays traces and injects faults, against the same scheduler and control plane that a
 //! cluster runs.
 
+pub mod faults;
 pub mod replay;
 pub mod report;
 pub mod workload;

@@ -60,7 +60,9 @@ impl FromStr for PolicyName {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let known = Self::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(text.trim()));
-        known.ok_or_else(|| Error::new(format_args!("choose one of: {}", Self::ALL.map(Self::name).join(", "))))
+        known.ok_or_else(|| {
+            Error::new(format_args!("choose one of: {}", Self::ALL.map(Self::name).join(", ")))
+        })
     }
 }
 
@@ -96,7 +98,12 @@ pub struct Replay {
 }
 
 /// `progress` is told how many jobs have been submitted.
-pub fn replay(workload: &Workload, policy: Policy, queues: QueueConfig, progress: impl Fn(usize)) -> Result<Replay, Error> {
+pub fn replay(
+    workload: &Workload,
+    policy: Policy,
+    queues: QueueConfig,
+    progress: impl Fn(usize),
+) -> Result<Replay, Error> {
     let mut core = Scheduler::new(policy, queues).map_err(Error::new)?;
     for (node, spec) in (0..).map(NodeId).zip(workload.nodes.iter().cloned()) {
         core.apply(Time(0), Event::NodeUpdated { node, spec }).map_err(Error::new)?;
@@ -141,7 +148,8 @@ impl Player<'_> {
     fn next_moment(&self) -> Option<Time> {
         let arrival = self.jobs.get(self.result.fates.len()).map(|job| job.submitted);
         let end = self.ends.peek().map(|end| end.0.0);
-        let is_busy = arrival.is_some() || end.is_some() || self.core.next_deadline() <= Some(self.now);
+        let is_busy =
+            arrival.is_some() || end.is_some() || self.core.next_deadline() <= Some(self.now);
         [arrival, end, self.core.next_deadline().filter(|_| is_busy)].into_iter().flatten().min()
     }
 
@@ -169,7 +177,10 @@ impl Player<'_> {
         for index in (first..self.result.fates.len()).filter(|index| index % spacing == 0) {
             let fate = &mut self.result.fates[index];
             if fate.started.is_none() {
-                fate.expected_start = self.core.explain(self.now, JobId(index as u32)).and_then(|it| it.expected_start);
+                fate.expected_start = self
+                    .core
+                    .explain(self.now, JobId(index as u32))
+                    .and_then(|it| it.expected_start);
             }
         }
     }
@@ -181,8 +192,16 @@ impl Player<'_> {
             priority: job.priority,
             time_limit: job.time_limit,
             gang: job.gang,
-            queue: job.queue.clone().filter(|queue| self.core.queue(self.now, queue).is_some_and(|it| it.is_leaf)),
-            ..JobSpec::new(&job.user, &job.name, job.submitted, Demand::Native(request(job, job.copies)))
+            queue: job
+                .queue
+                .clone()
+                .filter(|queue| self.core.queue(self.now, queue).is_some_and(|it| it.is_leaf)),
+            ..JobSpec::new(
+                &job.user,
+                &job.name,
+                job.submitted,
+                Demand::Native(request(job, job.copies)),
+            )
         };
         let queue = self.core.route(&spec).map(|queue| queue.path).ok().or_else(|| {
             let users = self.homes.len();
@@ -190,11 +209,14 @@ impl Player<'_> {
             spec.queue = self.leaves.get(home % self.leaves.len().max(1)).cloned();
             spec.queue.clone()
         });
-        let mut fate = Fate { queue: self.queue_number(queue.unwrap_or_default()), ..Fate::default() };
+        let mut fate =
+            Fate { queue: self.queue_number(queue.unwrap_or_default()), ..Fate::default() };
         match self.core.apply(self.now, Event::Submitted { job: id, spec }) {
             Ok(()) => {
                 fate.waiting_copies = job.copies;
-                job.raised_limit.into_iter().for_each(|limit| self.tell(Event::TimeLimitChanged { job: id, limit }));
+                job.raised_limit
+                    .into_iter()
+                    .for_each(|limit| self.tell(Event::TimeLimitChanged { job: id, limit }));
             }
             Err(refusal) => *self.result.skipped.entry(refusal.code()).or_default() += 1,
         }

@@ -67,8 +67,9 @@ pub enum Event {
         job: JobId,
         succeeded: bool,
     },
-    /// The job starts over and keeps its place in line. Requests, holds and placeholders are
-    /// cleared, and the time limit counts anew. Old containers keep their room until each ends.
+    /// The job starts over and keeps its place in line. Requests, holds, placeholders and the
+    /// blacklist are cleared, and the time limit counts anew. Old containers keep their room until
+    /// each ends.
     JobRestarted {
         job: JobId,
         demand: Demand,

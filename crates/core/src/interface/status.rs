@@ -18,6 +18,8 @@ pub struct JobStatus {
     pub held: Resources,
     pub held_idle: Resources,
     pub held_idle_mb_s: u64,
+    /// It has lost a hold since its last grant, and with it any promised start.
+    pub lost_hold: bool,
     /// How much more it could be given now, by free room and its queue's and user's limits.
     pub headroom: Resources,
 }

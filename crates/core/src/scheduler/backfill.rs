@@ -9,12 +9,13 @@ use super::lanes::ON_DEMAND;
 use crate::state::jobs::Tenancy;
 use crate::state::packing::Seat;
 use crate::state::queues::ROOT;
-use crate::state::table::{AskId, Id, JobSlot, ShapeId};
+use crate::state::table::{AskId, Id, JobSlot, LaneId, ShapeId};
 use crate::{Blocked, NodeId, Role};
 
-/// How many lanes of each shape are compared for held room, and how many holds are tried for a
-/// new lane. The other holds find it when their nodes next change.
-const LANES_COMPARED: usize = 64;
+/// While there are no more lanes than this, all are compared for held room. Beyond that, the
+/// two of each shape that would stay least long are.
+const FEW_LANES: usize = 1000;
+/// How many holds are tried for a new lane. The others find it when their nodes next change.
 const HOLDS_TRIED: usize = 8;
 
 impl Scheduler {
@@ -85,8 +86,7 @@ impl Scheduler {
         window: Span,
         shapes: &[ShapeId],
     ) -> Option<AskId> {
-        let compared =
-            if self.policy.blocked == Blocked::Easy { usize::MAX } else { LANES_COMPARED };
+        let compared = self.lanes_compared();
         let wanted = &self.queues.standings[ROOT.index()].wanted;
         let mut best = None;
         for shape in shapes.iter().filter(|&&it| wanted.contains(it)).map(|&it| &self.shapes[it]) {
@@ -106,6 +106,14 @@ impl Scheduler {
         best.map(|(_, head)| head.ask)
     }
 
+    fn lanes_compared(&self) -> usize {
+        if self.lanes.len() <= FEW_LANES || self.policy.blocked == Blocked::Easy {
+            usize::MAX
+        } else {
+            2
+        }
+    }
+
     fn may_fill(&self, ask: AskId, node: NodeId) -> bool {
         self.nodes[node].holder() != Some(ask)
             && self.objection(ask, node).is_none()
@@ -114,8 +122,12 @@ impl Scheduler {
     }
 
     /// Has a few holds try a lane that has just come into line.
-    pub(super) fn offer_held_room(&mut self, shape: ShapeId, _stay: Span) {
-        let each = self.shapes[shape].party.each;
+    pub(super) fn offer_held_room(&mut self, shape: ShapeId, lane: LaneId) {
+        let (each, lanes) = (self.shapes[shape].party.each, &self.shapes[shape].by_stay);
+        if self.lanes_compared() < usize::MAX && lanes.first().is_some_and(|first| first.1 != lane)
+        {
+            return;
+        }
         for node in self.next_holds(HOLDS_TRIED) {
             if each.fits_in(&self.nodes[node].free.clipped()) {
                 self.agenda.to_backfill.insert(node);

@@ -52,7 +52,7 @@ impl Scheduler {
 
     /// Takes back all that was only claimed on the node.
     fn clear_node(&mut self, id: NodeId) {
-        self.void_hold(id, Some(LostHold::NodeGone));
+        self.void_hold(id, LostHold::NodeGone);
         let is_placeholder = |&id: &TenantId| self.tenants[id].state == Tenancy::Placeholder;
         let placeholders: Vec<_> =
             self.nodes[id].tenants.iter().copied().filter(is_placeholder).collect();
@@ -113,7 +113,7 @@ impl Scheduler {
     fn refit(&mut self) {
         let nodes: Vec<_> = self.nodes.iter().map(|(id, _)| id).collect();
         for &node in &nodes {
-            self.void_hold(node, Some(LostHold::QueuesChanged));
+            self.void_hold(node, LostHold::QueuesChanged);
         }
         self.units.fitting = self.config.fitting;
         for id in self.tenants.ids() {

@@ -3,14 +3,14 @@
 use std::mem::take;
 
 use super::Scheduler;
-use crate::state::jobs::Tenancy;
+use crate::state::jobs::{LostHold, Tenancy};
 use crate::state::packing::Seat;
 use crate::state::room::Room;
 use crate::state::table::{AskId, ShapeId, TenantId};
 use crate::{Basis, Estimate, NodeId, StopCause};
 
 /// How many nodes a hold is compared with when it is reviewed, for each container.
-const RIVALS: usize = 16;
+const RIVALS: usize = 8;
 
 impl Scheduler {
     /// Runs until holders have had first pick of all the room there is.
@@ -24,6 +24,7 @@ impl Scheduler {
             }
             if take(&mut self.agenda.holds_changed) {
                 self.retry_holds();
+                self.prospects.patient.clear();
                 self.prospects.holdable =
                     self.prospects.all.iter().filter(|&it| self.may_hold(it)).collect();
             }
@@ -82,7 +83,7 @@ impl Scheduler {
             }
         }
         let Some(plan) = self.plan(node) else {
-            self.void_hold(node, None);
+            self.void_hold(node, LostHold::Unusable);
             self.agenda.to_hold.remove(&id);
             return;
         };

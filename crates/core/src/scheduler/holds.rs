@@ -261,13 +261,13 @@ impl Scheduler {
 
     /// Takes away the node's hold, and with a party's the rest of them. The ask gets first try
     /// at a new one.
-    pub(super) fn void_hold(&mut self, node: NodeId, cause: Option<LostHold>) {
+    pub(super) fn void_hold(&mut self, node: NodeId, cause: LostHold) {
         let Some(id) = self.nodes[node].holder() else { return };
         match self.shape_of(id).key.is_single() {
             true => self.set_seat(id, Seat::empty(node)),
             false => self.release_holds(id),
         }
-        self.jobs[self.asks[id].job].lost_hold = cause;
+        self.jobs[self.asks[id].job].lost_hold = Some(cause);
         self.line_up(id);
         self.agenda.to_hold.insert(id);
     }
@@ -300,7 +300,7 @@ impl Scheduler {
             let Some(node) = nodes.find(|&node| self.could_ever_take(id, node)) else {
                 return true;
             };
-            self.void_hold(node, Some(cause));
+            self.void_hold(node, cause);
             if self.start_or_hold(id) {
                 return true;
             }

@@ -99,6 +99,7 @@ impl Scheduler {
         self.withdraw_all(slot);
         self.count_job(slot, -1);
         self.jobs[slot].started = None;
+        self.jobs[slot].blacklist.clear();
         self.count_job(slot, 1);
         let job = &self.jobs[slot];
         let want = Want::first(&demand, job.is_gang, &self.queues[job.queue].settings);

@@ -110,7 +110,7 @@ impl Scheduler {
         } else if old.is_none() {
             self.shapes[shape].by_stay.insert((stay, id));
             self.prospects.holdable.set(shape, self.may_hold(shape));
-            self.offer_held_room(shape, stay);
+            self.offer_held_room(shape, id);
         }
     }
 

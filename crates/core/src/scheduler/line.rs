@@ -10,6 +10,10 @@ use crate::state::shapes::{Prospects, Shape};
 use crate::state::table::{AskId, Id, JobSlot, QueueId, ShapeId, grown};
 use crate::{Blocked, Decision, NodeId, RequestId, Role};
 
+/// With this many containers running, the next few grants are only a moment away.
+const BUSY_CLUSTER: usize = 10_000;
+const RECENTLY: u64 = 256;
+
 /// What stops an ask whatever room there is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Limit {
@@ -23,16 +27,21 @@ impl Scheduler {
     /// Acts on one ask, if only by ruling it out. Returns false when none is left to try.
     pub(super) fn serve_next_in_line(&mut self) -> bool {
         let drains = self.policy.blocked == Blocked::Drain;
-        let Prospects { all, live, holdable, .. } = &self.prospects;
-        let shapes = if drains { all.clone() } else { live.or(holdable) };
+        let Prospects { all, live, holdable, patient, .. } = &self.prospects;
+        let shapes = if drains { all.clone() } else { live.or(&holdable.without(patient)) };
         let Some(ask) = self.next_in(ROOT, &shapes) else { return false };
         let shape = self.asks[ask].shape;
         match self.limit_on(ask) {
             Some(Limit::Queue(queue)) => self.refuse_what_exceeds(queue),
             Some(limit) => self.park_lane(ask, limit == Limit::User),
-            None if self.hold_for_one_passed_by(ask) => {}
+            None if self.serve_one_passed_by(ask) => {}
             None if self.prospects.live.contains(shape) && self.try_start(ask) => {}
             None if drains => return false,
+            None if self.now - self.asks[ask].since < self.patience(ask)
+                || self.turns_up_often(shape) =>
+            {
+                self.prospects.patient.insert(shape)
+            }
             None => self.hold_or_give_up(ask),
         }
         true
@@ -80,9 +89,11 @@ impl Scheduler {
                 return Some(Limit::Masters);
             }
         }
-        // Masters alone never use up a user's limit: they would wait for workers for ever.
+        // Masters alone never use up a user's limit, nor does a gang that is missing a member:
+        // they would wait for ever.
         if leaf.limits.per_user.is_some_and(|limit| account.charged.has_reached(&limit, &total))
             && (master.is_some() || account.charged != account.masters)
+            && !job.is_broken_gang()
         {
             return Some(Limit::User);
         }
@@ -164,26 +175,41 @@ impl Scheduler {
         grown(&mut self.queues[leaf].lines, shape.index()).served = self.now;
     }
 
-    /// Before a queue serves `next`, it holds for a larger request that has been passed too long.
-    fn hold_for_one_passed_by(&mut self, next: AskId) -> bool {
+    /// Before a queue serves `next`, it serves a larger request that has been passed too long.
+    fn serve_one_passed_by(&mut self, next: AskId) -> bool {
         if self.policy.blocked != Blocked::Hold || self.prospects.holdable.is_empty() {
             return false;
         }
         let (job, served) = (self.job_of(next), self.shape_of(next).party.total());
         let shapes = self.queues.standings[job.queue.index()].wanted.and(&self.prospects.holdable);
-        let lines = shapes.iter().map(|shape| &self.queues[job.queue].lines[shape.index()]);
-        let passed = lines.filter(|Line { head, served: since, .. }| {
-            !head.is_over_share
+        let mut passed: Option<&Rank> = None;
+        for shape in shapes.iter() {
+            let Line { head, served: since, .. } = &self.queues[job.queue].lines[shape.index()];
+            if passed.is_none_or(|best| head < best)
+                && !head.is_over_share
                 && head.priority.0 >= job.priority
+                && (self.prospects.live.contains(shape) || !self.turns_up_often(shape))
+                && !self.shapes[shape].party.total().fits_in(&served)
                 && self.now - self.asks[head.ask].since.max(*since) >= self.patience(head.ask)
-                && !self.shape_of(head.ask).party.total().fits_in(&served)
-        });
-        let Some(Rank { ask, .. }) = passed.map(|line| line.head).min() else { return false };
+            {
+                passed = Some(head);
+            }
+        }
+        let Some(&Rank { ask, .. }) = passed else { return false };
         match self.limit_on(ask) {
+            None if self.prospects.live.contains(self.asks[ask].shape) && self.try_start(ask) => {}
             None | Some(Limit::Queue(_)) => self.hold_or_give_up(ask),
             Some(limit) => self.park_lane(ask, limit == Limit::User),
         }
         true
+    }
+
+    /// Where room for a shape is freed every moment, a hold would be spent before it had helped.
+    fn turns_up_often(&self, shape: ShapeId) -> bool {
+        let shape = &self.shapes[shape];
+        self.tenants.len() >= BUSY_CLUSTER
+            && shape.key.is_plain()
+            && self.serial < shape.last_fitted + RECENTLY
     }
 
     fn hold_or_give_up(&mut self, ask: AskId) {

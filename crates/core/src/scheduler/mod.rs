@@ -40,7 +40,7 @@ use crate::{Decision, Event, NodeId, Policy, QueueConfig, Rejected};
 
 /// Call [`apply`](Self::apply) for each fact, then [`schedule`](Self::schedule), and call
 /// `schedule` again at [`next_deadline`](Self::next_deadline) if no fact comes first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scheduler {
     policy: Policy,
     config: QueueConfig,
@@ -87,7 +87,7 @@ pub struct Scheduler {
 }
 
 /// What events have left for the next round, so that it need not search for work.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Agenda {
     is_due: bool,
     cluster_resized: bool,
@@ -144,8 +144,10 @@ impl Scheduler {
         self.refresh_limits();
         self.fire_timers();
         self.convert_placeholders();
+        let is_review_due = self.is_review_due();
+        self.agenda.holds_changed |= is_review_due;
         self.serve();
-        if self.is_review_due() {
+        if is_review_due && self.budget > 0 {
             self.review();
             self.serve();
         }

@@ -5,13 +5,19 @@ use std::cmp::Reverse;
 use creel_types::Span;
 
 use super::Scheduler;
+use crate::Blocked;
 use crate::config::Order;
 use crate::state::jobs::Rank;
 use crate::state::queues::ROOT;
 use crate::state::table::{AskId, QueueId};
 
-/// No arrival goes ahead of a request of its priority that has waited this long.
-const LONGEST_HANDICAP: Span = Span::hours(24);
+/// The constants here were chosen by replaying traces; see docs/simulation.md.
+const HANDICAP_FACTOR: u64 = 100;
+const HANDICAP_BOUNDS: [Span; 2] = [Span::minutes(10), Span::hours(36)];
+const PATIENCE_FACTOR: u64 = 16;
+const LONGEST_PATIENCE: Span = Span::hours(24);
+/// Among jobs of this length, a request lets itself be passed for as long as one of them runs.
+const PATIENCE_PIVOT: Span = Span::minutes(1);
 
 impl Scheduler {
     pub(super) fn order_of(&self, leaf: QueueId) -> Order {
@@ -32,11 +38,28 @@ impl Scheduler {
     /// Shortest first ranks a request as if it had arrived this much later. That ages it without
     /// any clock: whatever comes after the handicap has passed goes behind it.
     fn handicap(&self, id: AskId) -> Span {
-        (self.job_of(id).predicted * 20).min(LONGEST_HANDICAP)
+        let wanted = self.shape_of(id).party.total().times(self.asks[id].wanted);
+        let size = self.queues[ROOT].limits.scale.share(&wanted).sqrt();
+        let work = (self.job_of(id).predicted * HANDICAP_FACTOR).0 as f64 * size;
+        let [least, most] = HANDICAP_BOUNDS;
+        let bound = (self.history.typical * HANDICAP_FACTOR).clamp(least, most).0 as f64;
+        // It nears the bound without reaching it, so that long jobs keep their order too.
+        Span((work * bound / (work + bound)) as u64)
     }
 
-    /// How long smaller requests may pass this one before it takes a hold out of turn.
-    pub(super) fn patience(&self, _id: AskId) -> Span {
-        Span(self.history.typical.0 / 2)
+    /// How long a request goes without a hold, hoping that room turns up by itself. Among short
+    /// jobs a hold wastes next to nothing, so there it is taken next to at once.
+    pub(super) fn patience(&self, id: AskId) -> Span {
+        match self.policy.blocked {
+            Blocked::Hold => {
+                (self.job_of(id).predicted * PATIENCE_FACTOR).min(self.most_patience())
+            }
+            _ => Span::ZERO,
+        }
+    }
+
+    fn most_patience(&self) -> Span {
+        let typical = self.history.typical;
+        Span((typical * typical.0).0 / PATIENCE_PIVOT.0).min(LONGEST_PATIENCE)
     }
 }

@@ -59,7 +59,7 @@ impl Scheduler {
                 if shape.party.each.fits_in(&node.open)
                     && has_open(node, &self.sizes[shape.key.size])
                 {
-                    shape.lead = lead;
+                    (shape.lead, shape.last_fitted) = (lead, self.serial);
                     prospects.live.insert(id);
                     prospects.roaming.set(id, !shape.key.is_plain());
                 } else if shape.key.master.is_some_and(|size| has_open(node, &self.sizes[size])) {

@@ -80,7 +80,11 @@ impl Scheduler {
     /// place of a hold that has no victims yet. `None` if all that it wants has victims.
     fn added_charge(&self, id: AskId) -> Option<Room> {
         let ask = &self.asks[id];
-        match ask.held_nodes().iter().any(|&node| !self.is_closed(node)) {
+        let closed = ask.held_nodes().iter().filter(|&&node| self.is_closed(node)).count();
+        if closed > 0 && !self.shape_of(id).key.is_single() {
+            return None;
+        }
+        match ask.held_nodes().len() > closed {
             true => Some(Room::ZERO),
             false => (ask.wanted > ask.covered).then(|| self.shape_of(id).party.total()),
         }
@@ -298,7 +302,7 @@ impl Scheduler {
         let cause = LostHold::Outranked(self.job_of(id).id);
         for seat in seats {
             if self.nodes[seat.node].holder() != Some(id) {
-                self.void_hold(seat.node, Some(cause));
+                self.void_hold(seat.node, cause);
             }
         }
         let is_open =

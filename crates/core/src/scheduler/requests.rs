@@ -5,7 +5,7 @@ use creel_types::{Resources, Time};
 use super::Scheduler;
 use super::timers::Timer;
 use crate::config::Settings;
-use crate::state::jobs::{Ask, Locality};
+use crate::state::jobs::{Ask, Locality, LostHold};
 use crate::state::nodes::Nodes;
 use crate::state::packing::Party;
 use crate::state::room::Dimensions;
@@ -123,8 +123,10 @@ impl Scheduler {
     pub(super) fn add_ask(&mut self, slot: JobSlot, want: Want, since: Time) {
         let size = self.acquire_size(want.size);
         let master = want.master.map(|master| self.acquire_size(master));
-        let is_picky = want.locality.is_some() || !self.jobs[slot].blacklist.is_empty();
-        let owner = is_picky.then_some((slot, want.request));
+        let job = &self.jobs[slot];
+        let is_special =
+            want.locality.is_some() || !job.blacklist.is_empty() || job.is_broken_gang();
+        let owner = is_special.then_some((slot, want.request));
         let shape = self.acquire_shape(ShapeKey { size, count: want.together, master, owner });
         self.release_sizes(size, master);
         let id = self.asks.insert(Ask {
@@ -175,7 +177,7 @@ impl Scheduler {
     pub(super) fn reconsider(&mut self, id: AskId) {
         for node in self.asks[id].held_nodes().to_vec() {
             if self.nodes[node].holder() == Some(id) && self.objection(id, node).is_some() {
-                self.void_hold(node, None);
+                self.void_hold(node, LostHold::Unusable);
             }
         }
         let (ask, key) = (&self.asks[id], self.shape_of(id).key);
@@ -246,6 +248,7 @@ impl Scheduler {
             key,
             party: Self::party_of(&key, &self.sizes),
             lead: 0,
+            last_fitted: 0,
             holders: Default::default(),
             by_stay: Default::default(),
         });
@@ -262,6 +265,7 @@ impl Scheduler {
             self.release_sizes(key.size, key.master);
             self.prospects.all.remove(id);
             self.prospects.holdable.remove(id);
+            self.prospects.patient.remove(id);
             self.prospects.park(id);
         }
     }

@@ -23,6 +23,9 @@ impl Scheduler {
         let is_fed = job.workers > 0 || !job.placeholders.is_empty();
         if !is_fed && !job.masters.is_empty() && self.worker_ask(slot).is_some() {
             self.starved.entry(slot).or_insert(self.now);
+            // Another starved job's hold can no longer count on this master's room.
+            self.agenda.touched.extend(job.masters.iter().map(|&it| self.tenants[it].node));
+            self.agenda.touched.extend(job.asks.iter().flat_map(|&it| self.asks[it].held_nodes()));
         } else if self.starved.remove(&slot).is_some() && (is_fed || self.rescuing == Some(slot)) {
             self.end_rescue();
         }
@@ -94,7 +97,7 @@ impl Scheduler {
         // A master that is waiting would only take the victim's place.
         for node in self.held_nodes.clone() {
             if self.nodes[node].holder().is_some_and(|holder| self.master_cost(holder).is_some()) {
-                self.void_hold(node, Some(LostHold::MasterStarved(self.jobs[beneficiary].id)));
+                self.void_hold(node, LostHold::MasterStarved(self.jobs[beneficiary].id));
             }
         }
         // The next requeue waits until this one has had time to work.
@@ -120,14 +123,11 @@ impl Scheduler {
             })
         };
         let stuck: Vec<_> = self.held_nodes.iter().copied().filter(is_stuck).collect();
-        let own_is_stuck = self.asks[ask].held_nodes().iter().any(|&node| {
-            self.plan(node).is_some_and(|plan| plan.in_the_way.iter().any(is_starved))
-        });
-        if stuck.is_empty() && !own_is_stuck {
+        if stuck.is_empty() {
             return;
         }
         let cause = LostHold::MasterStarved(self.jobs[slot].id);
-        stuck.into_iter().for_each(|node| self.void_hold(node, Some(cause)));
+        stuck.into_iter().for_each(|node| self.void_hold(node, cause));
         self.release_holds(ask);
         self.line_up(ask);
         self.start_or_hold(ask);

@@ -9,7 +9,7 @@ use crate::state::jobs::Tenancy;
 use crate::state::queues::ROOT;
 use crate::state::room::Room;
 use crate::state::table::QueueId;
-use crate::{HoldStatus, JobSpec, JobStatus, NodeId, NodeStatus, QueueStatus, Rejected};
+use crate::{GrantId, HoldStatus, JobSpec, JobStatus, NodeId, NodeStatus, QueueStatus, Rejected};
 
 impl Scheduler {
     /// The queue that the job would go to. Its demand is not looked at, so the caller can ask
@@ -57,8 +57,18 @@ impl Scheduler {
             held: self.units.resources(&held.all),
             held_idle: self.units.resources(&held.idle),
             held_idle_mb_s: held.idle_mb_s(now),
+            lost_hold: job.lost_hold.is_some(),
             headroom: self.units.resources(&(headroom.clipped() + held.all)),
         })
+    }
+
+    /// The job's containers. This looks at all of the cluster's.
+    pub fn grants(&self, job: JobId) -> Vec<GrantId> {
+        let tenants = self
+            .tenants
+            .iter()
+            .filter(|(_, it)| self.jobs[it.job].id == job && it.state != Tenancy::Placeholder);
+        tenants.map(|(id, _)| self.grant_id(id)).collect()
     }
 
     /// Every queue; a parent comes before its children.

@@ -13,7 +13,7 @@ use crate::{GrantId, StopCause};
 
 /// Work that is too costly to do at every event is done at most this often.
 pub(super) const REVIEW_INTERVAL: Span = Span::seconds(1);
-const HOLDS_REVIEWED: usize = 8;
+const HOLDS_REVIEWED: usize = 4;
 
 /// Timers are never cancelled; each checks when it fires that it still applies.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +24,7 @@ pub(super) enum Timer {
     Locality(AskId),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Timers {
     heap: BinaryHeap<Reverse<(Time, Timer)>>,
     /// The length at which timers of ended containers are swept out.
@@ -94,12 +94,12 @@ impl Scheduler {
         if self.asks.is_empty() {
             self.timers.next_review = None;
         }
-        self.budget > 0 && self.timers.next_review.is_some_and(|at| at <= self.now)
+        self.timers.next_review.is_some_and(|at| at <= self.now)
     }
 
     pub(super) fn review(&mut self) {
         self.timers.last_review = self.now;
-        self.agenda.holds_changed = true;
+
         for node in self.next_holds(HOLDS_REVIEWED) {
             self.relocate(node);
             self.agenda.touched.push(node);

@@ -30,10 +30,10 @@ fn class(amount: i64) -> u8 {
     (4 * (doublings - 1) + (amount >> (doublings - 2) & 3)).min(63) as u8
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Grid([Level<Level<Vec<NodeId>>>; 2]);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Level<T> {
     occupied: u64,
     classes: Vec<T>,

@@ -8,6 +8,11 @@ use rustc_hash::FxHashMap;
 /// Keys beyond twice this many are forgotten, those unused for longest first.
 const GENERATION: usize = 100_000;
 
+/// About how many containers the typical life is averaged over.
+const SAMPLES: u64 = 64;
+/// How much a prediction goes by the time limit, and not by earlier runs.
+const WEIGHT_OF_LIMIT: f64 = 0.6;
+
 /// Digests, so that history costs the same whatever users call their jobs.
 #[derive(Debug, Clone, Copy)]
 pub struct HistoryKey {
@@ -22,12 +27,13 @@ impl HistoryKey {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History {
     recent: FxHashMap<u64, [Span; 2]>,
     older: FxHashMap<u64, [Span; 2]>,
-    /// About the median life of the latest containers; zero until one has ended.
+    /// The mean life of the latest containers; zero until one has ended.
     pub typical: Span,
+    samples: u64,
 }
 
 impl History {
@@ -41,11 +47,9 @@ impl History {
         }
     }
 
-    /// Steps towards each sample, which settles where half are above and half below.
     pub fn record_container(&mut self, life: Span) {
-        let (typical, step) = (self.typical.0, self.typical.0 / 8 + 1);
-        let near = life.0.clamp(typical.saturating_sub(step), typical.saturating_add(step));
-        self.typical = Span(if typical == 0 { life.0 } else { near });
+        self.samples = (self.samples + 1).min(SAMPLES);
+        self.typical = Span((self.typical * (self.samples - 1) + life).0.div_ceil(self.samples));
     }
 
     fn last_two(&self, key: u64) -> Option<[Span; 2]> {
@@ -54,22 +58,20 @@ impl History {
 
     /// From earlier runs of the same user and name.
     pub fn of_job(&self, key: HistoryKey) -> Option<Span> {
-        self.last_two(key.job).map(|runs| geometric_mean(&runs))
+        self.last_two(key.job).map(|[last, before]| geometric_mean(last, before, 0.5))
     }
 
     /// A best guess from the time limit, the job's earlier runs, or else its user's.
     pub fn predict(&self, key: HistoryKey, limit: Option<Span>) -> Span {
-        match (self.last_two(key.job).or_else(|| self.last_two(key.user)), limit) {
-            (Some([last, before]), Some(limit)) => {
-                geometric_mean(&[last, before, limit]).min(limit)
-            }
-            (Some(runs), None) => geometric_mean(&runs),
-            (None, limit) => limit.unwrap_or(self.typical),
+        let runs = self.last_two(key.job).or_else(|| self.last_two(key.user));
+        match (runs.map(|[last, before]| geometric_mean(last, before, 0.5)), limit) {
+            (Some(usual), Some(limit)) => geometric_mean(limit, usual, WEIGHT_OF_LIMIT).min(limit),
+            (usual, limit) => usual.or(limit).unwrap_or(self.typical),
         }
     }
 }
 
-fn geometric_mean(spans: &[Span]) -> Span {
-    let product: f64 = spans.iter().map(|span| span.0.max(1) as f64).product();
-    Span(product.powf(1.0 / spans.len() as f64).round() as u64)
+fn geometric_mean(first: Span, second: Span, weight_of_first: f64) -> Span {
+    let (first, second) = (first.0.max(1) as f64, second.0.max(1) as f64);
+    Span((second * (first / second).powf(weight_of_first)).round() as u64)
 }

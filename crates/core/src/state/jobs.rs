@@ -13,6 +13,7 @@ use crate::{Basis, NodeId, RequestId};
 /// The deadline of what has no time limit.
 pub const NEVER: Time = Time(u64::MAX);
 
+#[derive(Clone)]
 pub struct Job {
     pub id: JobId,
     pub queue: QueueId,
@@ -62,6 +63,8 @@ pub enum Stage {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LostHold {
     NodeGone,
+    /// The job blacklisted the node, or came to need the room for its own containers.
+    Unusable,
     Outranked(JobId),
     QueuesChanged,
     /// A master in its way could not finish without the room.
@@ -72,6 +75,11 @@ impl Job {
     /// Its containers start, end and are timed each on its own.
     pub fn is_array(&self) -> bool {
         self.is_native && !self.is_gang
+    }
+
+    /// Only meaningful while it asks for workers.
+    pub fn is_broken_gang(&self) -> bool {
+        self.is_gang && self.workers > 0
     }
 
     pub fn containers(&self) -> u32 {
@@ -120,6 +128,7 @@ impl Held {
 }
 
 /// A request that still wants something. Its counts are of its shape, so a gang counts once.
+#[derive(Clone)]
 pub struct Ask {
     pub job: JobSlot,
     pub request: RequestId,
@@ -144,6 +153,7 @@ impl Ask {
     }
 }
 
+#[derive(Clone)]
 pub struct Holding {
     pub nodes: Vec<NodeId>,
     pub seniority: u64,
@@ -154,6 +164,7 @@ pub struct Holding {
     pub is_funded: bool,
 }
 
+#[derive(Clone)]
 pub struct Locality {
     pub hosts: Vec<(String, u32)>,
     pub racks: Vec<(String, u32)>,
@@ -174,6 +185,7 @@ pub struct Rank {
 }
 
 /// A container or a placeholder.
+#[derive(Clone)]
 pub struct Tenant {
     pub job: JobSlot,
     pub node: NodeId,

@@ -12,6 +12,7 @@ use super::shapes::SizeKey;
 use super::table::{AskId, PoolId, Table, TenantId, grown};
 use crate::{GrantId, NodeId, NodeSpec, NodeState};
 
+#[derive(Clone)]
 pub struct Node {
     /// Capacity less containers and placeholders.
     pub free: Room,
@@ -29,6 +30,7 @@ pub struct Node {
 }
 
 /// One request's claim on room that a node has yet to free. A node has at most one.
+#[derive(Clone)]
 pub struct Hold {
     pub ask: AskId,
     pub seat: Seat,
@@ -77,7 +79,7 @@ impl Node {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Pool {
     pub kind: PoolKind,
     pub members: Vec<NodeId>,
@@ -89,14 +91,14 @@ pub struct Pool {
     pub gang: Option<AskId>,
 }
 
-#[derive(Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct PoolKind {
     pub labels: BTreeSet<String>,
     pub extras: Vec<String>,
     pub runs_native: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Nodes {
     all: Vec<Option<Node>>,
     pub pools: Table<PoolId, Pool>,

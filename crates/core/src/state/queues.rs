@@ -15,7 +15,7 @@ use crate::config::{QueueConfig, Ratio, ResolvedQueue, Settings};
 
 pub const ROOT: QueueId = QueueId(0);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Queue {
     pub path: String,
     pub parent: Option<QueueId>,
@@ -53,7 +53,7 @@ pub struct Queue {
 
 /// A limit that is the whole cluster is unlimited here: the nodes enforce that one, and a hold
 /// would otherwise count against it twice.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Limits {
     pub guarantee: Room,
     pub maximum: Room,
@@ -79,7 +79,7 @@ impl Queue {
 }
 
 /// What choosing among siblings reads, kept apart so that it is dense in memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Standing {
     /// The bits of its dominant share of its guarantee, which order as the share does.
     pub share: u64,
@@ -90,7 +90,7 @@ pub struct Standing {
 }
 
 /// One leaf's lanes of one shape.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Line {
     pub head: Rank,
     pub served: Time,
@@ -98,6 +98,7 @@ pub struct Line {
 }
 
 /// Requests that any limit treats alike: same queue, user, shape and time limit.
+#[derive(Clone)]
 pub struct Lane {
     pub account: AccountId,
     pub shape: ShapeId,
@@ -109,7 +110,7 @@ pub struct Lane {
 }
 
 /// One user in one leaf.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Account {
     pub user: String,
     pub queue: QueueId,
@@ -125,7 +126,7 @@ pub struct Account {
 }
 
 /// A path keeps its id, and so its books, through every reload.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Queues {
     all: Vec<Queue>,
     by_path: BTreeMap<String, QueueId>,

@@ -141,7 +141,7 @@ impl Scale {
 }
 
 /// Translates between [`Resources`] and [`Room`]. Only nodes introduce named resources.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Dimensions {
     extras: Vec<String>,
     pub fitting: Fitting,

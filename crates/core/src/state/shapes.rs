@@ -20,6 +20,7 @@ pub struct SizeKey {
     pub role: Role,
 }
 
+#[derive(Clone)]
 pub struct Size {
     pub cost: Room,
     pub role: Role,
@@ -35,7 +36,7 @@ pub struct ShapeKey {
     pub size: SizeId,
     pub count: u32,
     pub master: Option<SizeId>,
-    /// Set for a request with a blacklist or locality, whose failure speaks for no other.
+    /// Set for a request with rules of its own, such as locality, whose failure speaks for no other.
     pub owner: Option<(JobSlot, RequestId)>,
 }
 
@@ -50,11 +51,14 @@ impl ShapeKey {
     }
 }
 
+#[derive(Clone)]
 pub struct Shape {
     pub key: ShapeKey,
     pub party: Party,
     /// The first of the freed nodes that may still have room for it.
     pub lead: usize,
+    /// The scheduler's serial number when a freed node last had room for it.
+    pub last_fitted: u64,
     /// Requests with holds, by seniority.
     pub holders: BTreeSet<(u64, AskId)>,
     /// The lanes in line, by how long they would stay in borrowed room.
@@ -62,7 +66,7 @@ pub struct Shape {
 }
 
 /// Which shapes are worth looking at. A shape in neither `live` nor `holdable` is parked.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Prospects {
     pub all: Bits<ShapeId>,
     /// May fit in open room.
@@ -71,6 +75,8 @@ pub struct Prospects {
     pub roaming: Bits<ShapeId>,
     /// May be able to take a hold.
     pub holdable: Bits<ShapeId>,
+    /// Holdable, but for now the next in line is too fresh to hold.
+    pub patient: Bits<ShapeId>,
     /// Have holders.
     pub held: Bits<ShapeId>,
     /// How many of the freed nodes the parked shapes have been checked against.

@@ -31,6 +31,7 @@ macro_rules! ids {
 ids!(AccountId, AskId, JobSlot, LaneId, PoolId, QueueId, ShapeId, SizeId, TenantId);
 
 /// Ids are used again once their rows are removed.
+#[derive(Clone)]
 pub struct Table<I, T>(Slab<T>, PhantomData<I>);
 
 impl<I, T> Default for Table<I, T> {
@@ -84,6 +85,7 @@ impl<I: Id, T> IndexMut<I> for Table<I, T> {
 }
 
 /// One row per distinct key, for as long as anything uses it.
+#[derive(Clone)]
 pub struct Interner<I, K, T> {
     rows: Table<I, (T, u32, K)>,
     by_key: FxHashMap<K, I>,

@@ -20,9 +20,14 @@ pub fn page(title: &str, reports: &[Report]) -> String {
         overall("Held idle", |it| it.held_idle, percent),
     ];
     let by_size = SIZES.iter().filter_map(|&(_, size)| {
-        let wait = |it: &Report| it.by_size.iter().find(|it| it.name == size).map(|it| it.waits.mean_wait_s);
+        let wait = |it: &Report| {
+            it.by_size.iter().find(|it| it.name == size).map(|it| it.waits.mean_wait_s)
+        };
         let waits: Vec<_> = reports.iter().map(wait).collect();
-        waits.iter().any(Option::is_some).then(|| bars(&format!("Jobs of {size} of the cluster"), waits, reports, duration))
+        waits
+            .iter()
+            .any(Option::is_some)
+            .then(|| bars(&format!("Jobs of {size} of the cluster"), waits, reports, duration))
     });
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -42,7 +47,12 @@ fn decimal(value: f64) -> String {
     format!("{value:.2}")
 }
 
-fn bars(title: &str, values: Vec<Option<f64>>, reports: &[Report], label: fn(f64) -> String) -> String {
+fn bars(
+    title: &str,
+    values: Vec<Option<f64>>,
+    reports: &[Report],
+    label: fn(f64) -> String,
+) -> String {
     let longest = values.iter().flatten().fold(f64::MIN_POSITIVE, |most, &value| most.max(value));
     let bar = |(run, (value, report)): (usize, (Option<f64>, &Report))| {
         Some(format!(
@@ -66,7 +76,10 @@ fn percentiles(reports: &[Report]) -> String {
     let mut shapes = String::new();
     for wait in TICKS_S.into_iter().filter(|&wait| wait <= top) {
         let (y, label) = (y(wait), duration(wait));
-        shapes += &format!("<path d=\"M50 {y:.1}H770\"/><text x=\"8\" y=\"{:.1}\">{label}</text>", y + 4.0);
+        shapes += &format!(
+            "<path d=\"M50 {y:.1}H770\"/><text x=\"8\" y=\"{:.1}\">{label}</text>",
+            y + 4.0
+        );
     }
     for percent in (0..=100).step_by(20) {
         shapes += &format!("<text x=\"{}\" y=\"290\">{percent}%</text>", x(percent) - 12.0);
@@ -74,7 +87,8 @@ fn percentiles(reports: &[Report]) -> String {
     let mut legend = String::new();
     for (run, report) in reports.iter().enumerate() {
         let points = report.wait_percentiles_s.iter().enumerate();
-        let points: String = points.map(|(percent, &wait)| format!("{:.1},{:.1} ", x(percent), y(wait))).collect();
+        let points: String =
+            points.map(|(percent, &wait)| format!("{:.1},{:.1} ", x(percent), y(wait))).collect();
         shapes += &format!("<polyline class=\"run{}\" points=\"{points}\"/>", run % COLOURS);
         legend += &format!(" <i class=\"run{}\"></i>{}", run % COLOURS, text(&report.name));
     }
@@ -86,8 +100,13 @@ fn percentiles(reports: &[Report]) -> String {
 
 fn table(Table { header, rows }: &Table) -> String {
     let row = |cells: &[String], tag: &str| {
-        let cells: String = cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", text(cell))).collect();
+        let cells: String =
+            cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", text(cell))).collect();
         format!("<tr>{cells}</tr>\n")
     };
-    format!("<table>\n{}{}</table>\n", row(header, "th"), rows.iter().map(|it| row(it, "td")).collect::<String>())
+    format!(
+        "<table>\n{}{}</table>\n",
+        row(header, "th"),
+        rows.iter().map(|it| row(it, "td")).collect::<String>()
+    )
 }

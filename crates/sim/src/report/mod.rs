@@ -90,7 +90,9 @@ impl Report {
         let length = (last - first).0 as f64;
 
         let work = |resource: &str, time: fn(&Fate) -> Span| -> f64 {
-            jobs.iter().map(|(job, fate)| amount(&job.resources, resource) * time(fate).0 as f64).sum()
+            jobs.iter()
+                .map(|(job, fate)| amount(&job.resources, resource) * time(fate).0 as f64)
+                .sum()
         };
         let share = |resource: &str, work: f64| ratio(work, amount(&cluster, resource) * length);
         let used = |resource| (share(resource, work(resource, |it| it.useful + it.lost)), resource);
@@ -98,7 +100,9 @@ impl Report {
         let (utilization, resource) = busiest.unwrap_or_default();
 
         let size_class = |job: &TraceJob| {
-            let part = |it| ratio(amount(&job.resources, it) * f64::from(job.copies), amount(&cluster, it));
+            let part = |it| {
+                ratio(amount(&job.resources, it) * f64::from(job.copies), amount(&cluster, it))
+            };
             let largest = resources(&cluster).map(part).fold(0.0, f64::max);
             SIZES.iter().position(|&(most, _)| largest <= most).unwrap_or(0)
         };
@@ -108,7 +112,8 @@ impl Report {
             all: Waits::of(&jobs),
             utilization,
             busiest_resource: resource.into(),
-            held_idle: share("memory", replay.held_idle[0]).max(share("cores", replay.held_idle[1])),
+            held_idle: share("memory", replay.held_idle[0])
+                .max(share("cores", replay.held_idle[1])),
             lost_work: ratio(share(resource, work(resource, |it| it.lost)), utilization),
             estimates: Estimates::of(&jobs),
             skipped: replay.skipped.values().sum(),
@@ -140,10 +145,17 @@ fn wait_s((job, fate): &Finished) -> f64 {
     (fate.finished.unwrap_or_default() - job.submitted).saturating_sub(fate.last_run).as_seconds()
 }
 
-fn groups<'a, K: Ord>(jobs: &[Finished<'a>], key: impl Fn(&Finished<'a>) -> K, name: impl Fn(K) -> &'a str) -> Vec<Group> {
+fn groups<'a, K: Ord>(
+    jobs: &[Finished<'a>],
+    key: impl Fn(&Finished<'a>) -> K,
+    name: impl Fn(K) -> &'a str,
+) -> Vec<Group> {
     let mut groups = BTreeMap::<K, Vec<Finished>>::new();
     jobs.iter().for_each(|job| groups.entry(key(job)).or_default().push(*job));
-    groups.into_iter().map(|(key, jobs)| Group { name: name(key).into(), waits: Waits::of(&jobs) }).collect()
+    groups
+        .into_iter()
+        .map(|(key, jobs)| Group { name: name(key).into(), waits: Waits::of(&jobs) })
+        .collect()
 }
 
 impl Waits {
@@ -152,7 +164,8 @@ impl Waits {
             let run = job.1.last_run;
             ((wait_s(job) + run.as_seconds()) / run.max(SHORTEST_RUN).as_seconds()).max(1.0)
         };
-        let (waits, slowdowns) = (Sorted::new(jobs.iter().map(wait_s)), Sorted::new(jobs.iter().map(slowdown)));
+        let (waits, slowdowns) =
+            (Sorted::new(jobs.iter().map(wait_s)), Sorted::new(jobs.iter().map(slowdown)));
         Self {
             jobs: jobs.len(),
             mean_wait_s: waits.mean(),
@@ -168,7 +181,8 @@ impl Waits {
 impl Estimates {
     fn of(jobs: &[Finished]) -> Self {
         let told = || jobs.iter().filter_map(|(_, fate)| fate.expected_start.zip(fate.started));
-        let errors = Sorted::new(told().map(|(told, start)| Span(told.at.0.abs_diff(start.0)).as_seconds()));
+        let errors =
+            Sorted::new(told().map(|(told, start)| Span(told.at.0.abs_diff(start.0)).as_seconds()));
         let promises = || told().filter(|(told, _)| told.basis == Basis::Promise);
         Self {
             jobs: told().count(),

@@ -23,11 +23,15 @@ const WAITS: [Figure<Waits>; 7] = [
 ];
 
 const CLUSTER: [Figure<Report>; 6] = [
-    ("Utilisation", |it| format!("{} of {}", percent(it.utilization), printable(&it.busiest_resource))),
+    ("Utilisation", |it| {
+        format!("{} of {}", percent(it.utilization), printable(&it.busiest_resource))
+    }),
     ("Held idle", |it| percent(it.held_idle)),
     ("Lost work", |it| percent(it.lost_work)),
     ("Median error of estimates", |it| duration(it.estimates.median_error_s)),
-    ("Promises missed", |it| format!("{} of {}", it.estimates.promises_missed, it.estimates.promises)),
+    ("Promises missed", |it| {
+        format!("{} of {}", it.estimates.promises_missed, it.estimates.promises)
+    }),
     ("Skipped", |it| {
         let causes = it.skipped_by_cause.iter().map(|(cause, jobs)| format!("{jobs} {cause}"));
         causes.reduce(|all, next| format!("{all}, {next}")).unwrap_or_else(|| "0".into())
@@ -54,8 +58,12 @@ fn breakdown(title: &str, reports: &[Report], groups: fn(&Report) -> &Vec<Group>
     for report in reports {
         for Group { name, waits } in groups(report) {
             let names = [printable(name), printable(&report.name)];
-            let below = rows.iter().rposition(|row| row[0] == names[0]).map_or(rows.len(), |last| last + 1);
-            rows.insert(below, names.into_iter().chain(WAITS.iter().map(|(_, figure)| figure(waits))).collect());
+            let below =
+                rows.iter().rposition(|row| row[0] == names[0]).map_or(rows.len(), |last| last + 1);
+            rows.insert(
+                below,
+                names.into_iter().chain(WAITS.iter().map(|(_, figure)| figure(waits))).collect(),
+            );
         }
     }
     let header = [title, "Run"].into_iter().chain(WAITS.iter().map(|(title, _)| *title));

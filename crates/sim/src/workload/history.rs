@@ -24,11 +24,14 @@ struct PastJob {
 }
 
 pub fn parse(text: &str, machine: Machine) -> Result<Workload, Error> {
-    let past: Vec<PastJob> = serde_json::from_str(text)
-        .map_err(|bad| Error::new(format_args!("{bad}; export it again with `creel jobs --json`")))?;
-    let mut workload = Workload { nodes: machine.into_nodes("a job history")?, ..Workload::default() };
+    let past: Vec<PastJob> = serde_json::from_str(text).map_err(|bad| {
+        Error::new(format_args!("{bad}; export it again with `creel jobs --json`"))
+    })?;
+    let mut workload =
+        Workload { nodes: machine.into_nodes("a job history")?, ..Workload::default() };
     for job in past {
-        let Some(run_time) = job.started_ms.zip(job.finished_ms).map(|(start, end)| end - start) else {
+        let Some(run_time) = job.started_ms.zip(job.finished_ms).map(|(start, end)| end - start)
+        else {
             workload.skip("no-run-time");
             continue;
         };

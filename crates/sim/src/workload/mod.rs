@@ -18,7 +18,7 @@ use flate2::bufread::MultiGzDecoder;
 
 use crate::Error;
 pub use mix::memory_bound_mix;
-pub use nodes::{alike_nodes, read_nodes};
+pub use nodes::{MOST_NODES, alike_nodes, read_nodes};
 
 const MAX_TEXT_BYTES: u64 = 1 << 30;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

@@ -34,17 +34,27 @@ pub(super) fn parse(text: &str) -> Result<Vec<NodeSpec>, Error> {
         let labels = ["labels", "model"].into_iter().filter_map(|column| row.text(column));
         let labels = labels.flat_map(str::split_whitespace).map(String::from);
         for _ in 0..count {
-            nodes.push(NodeSpec { labels: labels.clone().collect(), ..node(nodes.len(), capacity.clone()) });
+            nodes.push(NodeSpec {
+                labels: labels.clone().collect(),
+                ..node(nodes.len(), capacity.clone())
+            });
         }
         Ok(())
     })?;
-    if nodes.is_empty() { Err(Error::new("it lists no nodes; add a line for each")) } else { Ok(nodes) }
+    if nodes.is_empty() {
+        Err(Error::new("it lists no nodes; add a line for each"))
+    } else {
+        Ok(nodes)
+    }
 }
 
 fn capacity(row: &Row) -> Result<Resources, String> {
     let (memory, cpu) = match (row.parsed("memory")?, row.parsed("cores")?) {
         (Some(memory), Some(cores)) => (memory, cores),
-        (None, None) => (Mebibytes(row.required("memory_mib")? as u64), Millicores(row.required("cpu_milli")? as u64)),
+        (None, None) => (
+            Mebibytes(row.required("memory_mib")? as u64),
+            Millicores(row.required("cpu_milli")? as u64),
+        ),
         _ => return Err("a node needs both `memory` and `cores`; fill in the other".into()),
     };
     let gpus = row.number("gpu")?.or(row.number("gpus")?).unwrap_or(0.0);

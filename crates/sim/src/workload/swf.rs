@@ -26,20 +26,24 @@ pub fn parse(text: &str, machine: Machine) -> Result<Workload, Error> {
         if let Some(comment) = line.strip_prefix([';', '#']) {
             processors = processors.or_else(|| max_processors(comment));
         } else if !line.is_empty() {
-            let fields = fields(line).map_err(|it| Error::at(format_args!("line {line_number}"), it))?;
+            let fields =
+                fields(line).map_err(|it| Error::at(format_args!("line {line_number}"), it))?;
             match job(&fields, counts_memory) {
                 Ok(job) => workload.jobs.push(job),
                 Err(cause) => workload.skip(cause),
             }
         }
     }
-    let one_node = |cores| alike_nodes(1, &Resources::new(Mebibytes::ZERO, Millicores::cores(cores)));
+    let one_node =
+        |cores| alike_nodes(1, &Resources::new(Mebibytes::ZERO, Millicores::cores(cores)));
     workload.nodes = match (machine, processors) {
         (Machine::Nodes(nodes), _) => nodes,
         (Machine::Processors(cores), _) | (Machine::FromTrace, Some(cores)) => one_node(cores),
         (Machine::FromTrace, None) if workload == Workload::default() => Vec::new(),
         (Machine::FromTrace, None) => {
-            return Err(Error::new("it has no `MaxProcs` header; say how many processors there are with --processors"));
+            return Err(Error::new(
+                "it has no `MaxProcs` header; say how many processors there are with --processors",
+            ));
         }
     };
     Ok(workload)
@@ -62,14 +66,17 @@ fn fields(line: &str) -> Result<[f64; FIELDS], String> {
     }
     match count {
         FIELDS => Ok(fields),
-        _ => Err(format!("a job has {FIELDS} fields, but this line has {count}; mend or remove it")),
+        _ => {
+            Err(format!("a job has {FIELDS} fields, but this line has {count}; mend or remove it"))
+        }
     }
 }
 
 fn job(fields: &[f64; FIELDS], counts_memory: bool) -> Result<TraceJob, &'static str> {
     let known = |field: usize| Some(fields[field]).filter(|&value| value > 0.0);
     let run_time = seconds(known(RUN_TIME).ok_or("no-run-time")?);
-    let processors = known(REQUESTED_PROCESSORS).or(known(ALLOCATED_PROCESSORS)).ok_or("no-processors")?;
+    let processors =
+        known(REQUESTED_PROCESSORS).or(known(ALLOCATED_PROCESSORS)).ok_or("no-processors")?;
     if fields[SUBMITTED] < 0.0 {
         return Err("no-submit-time");
     }

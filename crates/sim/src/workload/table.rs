@@ -33,7 +33,11 @@ pub fn find_header(text: &str, telltales: &[&str]) -> Option<u8> {
 }
 
 /// Calls `each` with every row that is not empty. Its errors get the row's line number.
-pub fn read(text: &str, telltales: &[&str], mut each: impl FnMut(Row) -> Result<(), String>) -> Result<(), Error> {
+pub fn read(
+    text: &str,
+    telltales: &[&str],
+    mut each: impl FnMut(Row) -> Result<(), String>,
+) -> Result<(), Error> {
     let separator = find_header(text, telltales).ok_or_else(|| {
         Error::new(format_args!("no header line names a column `{}`; add one", telltales[0]))
     })?;
@@ -67,7 +71,8 @@ impl Row<'_> {
     pub fn number(&self, column: &str) -> Result<Option<f64>, String> {
         let read = |cell: &str| {
             let value = number(cell).filter(|&value| value >= 0.0);
-            value.ok_or_else(|| format!("{column} is `{cell:.40}`; write a plain number, 0 or more"))
+            value
+                .ok_or_else(|| format!("{column} is `{cell:.40}`; write a plain number, 0 or more"))
         };
         self.text(column).map(read).transpose()
     }

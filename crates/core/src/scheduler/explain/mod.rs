@@ -25,6 +25,7 @@ enum Cause {
     NoNodes,
     NoUsableNodes,
     TooLargeForNodes,
+    TooLargeBesideMaster,
     TooLargeForQueue(QueueId),
     Limit(Limit),
     Locality,
@@ -93,10 +94,11 @@ impl Scheduler {
         {
             return Cause::TooLargeForQueue(queue);
         }
-        let has_victims = |&node: &NodeId| {
-            self.nodes[node].hold.as_ref().is_some_and(|it| !it.victims.is_empty())
-        };
-        if ask.held_nodes().iter().any(has_victims) {
+        let slot = ask.job;
+        if self.starved.contains_key(&slot) && !self.could_get_workers(slot, &[slot]) {
+            return Cause::TooLargeBesideMaster;
+        }
+        if self.victims_of(id).next().is_some() {
             return Cause::Preempting;
         }
         let is_over =
@@ -113,6 +115,12 @@ impl Scheduler {
             }
             None => self.lack_of_room(id),
         }
+    }
+
+    fn victims_of(&self, id: AskId) -> impl Iterator<Item = TenantId> {
+        let holds =
+            self.asks[id].held_nodes().iter().filter_map(|&it| self.nodes[it].hold.as_ref());
+        holds.flat_map(|hold| &hold.victims).filter_map(|&victim| self.tenant_of(victim))
     }
 
     fn lack_of_room(&self, id: AskId) -> Cause {
@@ -207,7 +215,7 @@ impl Scheduler {
             }
             Cause::Holding | Cause::Preempting => {
                 let plans = self.asks[id].held_nodes().iter().filter_map(|&node| self.plan(node));
-                plans.flat_map(|plan| plan.in_the_way).collect()
+                plans.flat_map(|plan| plan.in_the_way).chain(self.victims_of(id)).collect()
             }
             Cause::PartlyStarted(_)
             | Cause::BehindGang(_)
@@ -223,6 +231,11 @@ impl Scheduler {
             self.held_nodes.iter().filter_map(|&node| Some((node, self.nodes[node].holder()?)));
         let holders = holders.filter(|&(node, holder)| match cause {
             Cause::HeldForOthers => self.could_ever_take(id, node),
+            Cause::Limit(Limit::User) => self.job_of(holder).account == self.job_of(id).account,
+            Cause::Limit(Limit::Masters) => {
+                self.job_of(holder).queue == self.job_of(id).queue
+                    && self.master_cost(holder).is_some()
+            }
             Cause::Limit(Limit::Queue(queue)) => {
                 self.queues.is_within(self.job_of(holder).queue, queue)
             }
@@ -265,6 +278,7 @@ impl Scheduler {
         let ask = &self.asks[id];
         match cause {
             Cause::Limit(_) => self.first_end(blockers),
+            Cause::Preempting if !ask.is_funded() => self.first_end(blockers),
             Cause::Locality => {
                 let at = ask.locality.as_ref()?.since + self.policy.locality_delay * 2;
                 Some(Estimate { at, basis: Basis::TimeLimits })

@@ -18,7 +18,9 @@ impl Cause {
             Cause::Starting => Reason::Starting,
             Cause::NoNodes => Reason::NoNodes,
             Cause::NoUsableNodes => Reason::NoUsableNodes,
-            Cause::TooLargeForNodes | Cause::TooLargeForQueue(_) => Reason::TooLarge,
+            Cause::TooLargeForNodes | Cause::TooLargeBesideMaster | Cause::TooLargeForQueue(_) => {
+                Reason::TooLarge
+            }
             Cause::Limit(Limit::Rescue(_) | Limit::Masters) => Reason::MasterLimit,
             Cause::Limit(Limit::User) => Reason::UserLimit,
             Cause::Limit(Limit::Queue(_)) => Reason::QueueMaximum,
@@ -99,6 +101,10 @@ impl Scheduler {
                 format!("but too few nodes are usable{}", states.next().unwrap_or_default())
             }
             Cause::TooLargeForNodes => "which is more than the nodes have even when empty".into(),
+            Cause::TooLargeBesideMaster => format!(
+                "which neither its queue nor the usable nodes can give beside its own master of {}",
+                self.amount(job.running())
+            ),
             Cause::TooLargeForQueue(queue) => {
                 let queue = &self.queues[queue];
                 format!(
@@ -181,7 +187,8 @@ impl Scheduler {
             Cause::Starting | Cause::Locality | Cause::Preempting => return "Nothing; it starts shortly.".into(),
             Cause::NoNodes => return "Start an agent, and it will start by itself.".into(),
             Cause::NoUsableNodes => return "Bring those nodes back into use, add one that suits it, or change its label or blacklist.".into(),
-            Cause::TooLargeForNodes => "Ask for less, or add larger nodes.",
+            Cause::TooLargeBesideMaster => "Submit it again with a smaller master or smaller workers.",
+Cause::TooLargeForNodes => "Ask for less, or add larger nodes.",
             Cause::TooLargeForQueue(_) => "Ask for less, move it to another queue, or raise the queue's maximum.",
             Cause::Limit(Limit::Rescue(_)) => return "Wait, or lower the queue's share for masters.".into(),
             Cause::Limit(Limit::Masters) => return "Wait for a job to end, or raise the queue's share for masters.".into(),
@@ -299,6 +306,7 @@ fn outlook(now: Time, start: Estimate) -> String {
 fn lost_hold(cause: LostHold) -> String {
     let cause = match cause {
         LostHold::NodeGone => "its node went out of use".into(),
+        LostHold::Unusable => "it could no longer use the node".into(),
         LostHold::Outranked(job) => format!("job {job} has a higher claim"),
         LostHold::QueuesChanged => "the queues were reloaded".into(),
         LostHold::MasterStarved(job) => format!("job {job} could not finish without the room"),

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Plants one bug at a time in a copy of the source, and fails unless the fault simulator finds it.
+set -euo pipefail
+
+root=$(git rev-parse --show-toplevel)
+copy=$(mktemp -d)
+trap 'rm -rf "$copy"' EXIT
+cp -r "$root"/{Cargo.toml,Cargo.lock,crates} "$copy"
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
+
+# plant NAME FILE RIGHT WRONG
+plant() {
+    local file=$copy/crates/$2 source verdict
+    source=$(<"$file")
+    if [[ $source != *"$3"* ]]; then
+        echo "$2 no longer has \`$3\`; plant the bug another way" >&2
+        exit 1
+    fi
+    printf '%s\n' "${source/"$3"/"$4"}" >"$file"
+    verdict=$(cd "$copy" && cargo test --quiet -p creel-sim --test faults first 2>&1 || true)
+    if ! verdict=$(grep --max-count=1 '^seed [0-9]* breaks' <<<"$verdict"); then
+        echo "MISSED $1" >&2
+        exit 1
+    fi
+    echo "caught $1: ${verdict:0:120}"
+    printf '%s\n' "$source" >"$file"
+}
+
+plant "a hold left uncharged" core/src/scheduler/holds.rs \
+    'party.need(&seat) - party.need(&old), Room::ZERO' 'Room::ZERO, Room::ZERO'
+plant "a hold kept after a kill" core/src/scheduler/jobs.rs \
+    $'else { return };\n        self.withdraw_all(slot);' 'else { return };'
+plant "backfill that outlasts the hold's start" core/src/scheduler/backfill.rs \
+    'Ord::max) - self.now;' 'Ord::max) - self.now + Span::minutes(9);'
+plant "a release that wakes no request stopped by its queue's maximum" core/src/scheduler/books.rs \
+    'standing.refused.clear();' ''
+plant "the busiest queue served first" core/src/scheduler/line.rs \
+    '(standing.share, child)' '(!standing.share, child)'

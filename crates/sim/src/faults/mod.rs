@@ -1,0 +1,186 @@
+//! Seeded fault simulation: a random cluster, load and run of bad luck, played through the real
+//! control plane, with the invariants checked after every step.
+
+mod agent;
+mod checks;
+mod master;
+mod reference;
+mod script;
+mod store;
+mod world;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use serde::Serialize;
+
+use script::Script;
+use world::World;
+
+/// One seed in this many is played twice, to see that it has one history.
+const REPLAYED: u64 = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Invariant {
+    /// The books equal a recount, nothing is over its limit, and nothing waits that fits.
+    Books,
+    /// Decisions equal the naive scheduler's.
+    Reference,
+    /// Removing the stated cause starts the job or changes the reason.
+    Explanation,
+    /// Once faults stop, every feasible job finishes.
+    Liveness,
+    Promise,
+    /// No acknowledged job is lost, and none succeeds without having run.
+    Durability,
+    Determinism,
+    NoPanic,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Broken(Invariant, String);
+
+type Checked<T = ()> = Result<T, Broken>;
+
+fn require(is_so: bool, invariant: Invariant, problem: impl FnOnce() -> String) -> Checked {
+    if is_so { Ok(()) } else { Err(Broken(invariant, problem())) }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Failure {
+    pub seed: u64,
+    pub invariant: Invariant,
+    pub problem: String,
+    /// The cluster, and as few of the seed's events as still break the invariant.
+    pub history: Vec<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "seed {} breaks the invariant {:?}: {}",
+            self.seed, self.invariant, self.problem
+        )?;
+        self.history.iter().try_for_each(|line| writeln!(f, "  {line}"))
+    }
+}
+
+/// How much happened, as evidence that the checks had something to check.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    pub jobs: u64,
+    pub containers: u64,
+    pub steps: u64,
+    pub faults: u64,
+    pub promises_kept: u64,
+    pub explanations_tested: u64,
+    pub reference_grants: u64,
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Tally {
+            jobs,
+            containers,
+            steps,
+            faults,
+            promises_kept,
+            explanations_tested,
+            reference_grants,
+        } = self;
+        write!(
+            f,
+            "{jobs} jobs, {containers} containers, {faults} faults, {steps} steps audited, \
+             {promises_kept} promises kept, {explanations_tested} explanations tested, \
+             {reference_grants} grants compared with the reference"
+        )
+    }
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Tally) {
+        self.jobs += other.jobs;
+        self.containers += other.containers;
+        self.steps += other.steps;
+        self.faults += other.faults;
+        self.promises_kept += other.promises_kept;
+        self.explanations_tested += other.explanations_tested;
+        self.reference_grants += other.reference_grants;
+    }
+}
+
+pub fn simulate(seed: u64) -> Result<Tally, Failure> {
+    let failure =
+        |Broken(invariant, problem), history| Failure { seed, invariant, problem, history };
+    let script = Script::generate(seed);
+    let tally = play(&script).map_err(|broken| {
+        let (actions, broken) = shrink(script.actions.clone(), broken, |actions| {
+            play(&Script { actions: actions.to_vec(), ..script.clone() }).err()
+        });
+        failure(broken, Script { actions, ..script.clone() }.describe())
+    })?;
+    let case = reference::Case::generate(seed);
+    let reference_grants = without_panic(|| case.compare()).map_err(|broken| {
+        let with = |jobs: &[_]| reference::Case { jobs: jobs.to_vec(), ..case.clone() };
+        let (jobs, broken) =
+            shrink(case.jobs.clone(), broken, |jobs| without_panic(|| with(jobs).compare()).err());
+        failure(broken, with(&jobs).describe())
+    })?;
+    Ok(Tally { reference_grants, ..tally })
+}
+
+fn play(script: &Script) -> Checked<Tally> {
+    let once = || without_panic(|| World::new(script).run());
+    let (tally, digest) = once()?;
+    if script.seed.is_multiple_of(REPLAYED) {
+        require(once()? == (tally, digest), Invariant::Determinism, || {
+            "a second run differed".into()
+        })?;
+    }
+    Ok(tally)
+}
+
+fn without_panic<T>(run: impl FnOnce() -> Checked<T>) -> Checked<T> {
+    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+        let literal = panic.downcast_ref::<&str>().map(|text| text.to_string());
+        Err(Broken(
+            Invariant::NoPanic,
+            literal.or(panic.downcast_ref().cloned()).unwrap_or_default(),
+        ))
+    })
+}
+
+/// Drops events one at a time for as long as the same invariant still breaks.
+fn shrink<T: Clone>(
+    mut events: Vec<T>,
+    mut broken: Broken,
+    run: impl Fn(&[T]) -> Option<Broken>,
+) -> (Vec<T>, Broken) {
+    loop {
+        let before = events.len();
+        for position in (0..before).rev() {
+            let fewer = [&events[..position], &events[position + 1..]].concat();
+            if let Some(still) = run(&fewer).filter(|still| still.0 == broken.0) {
+                (events, broken) = (fewer, still);
+            }
+        }
+        if events.len() == before {
+            return (events, broken);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_history_shrinks_to_the_events_that_matter() {
+        let broken = Broken(Invariant::Books, String::new());
+        let run =
+            |events: &[u8]| (events.contains(&3) && events.contains(&7)).then(|| broken.clone());
+        assert_eq!(shrink((0..10).collect(), broken.clone(), run).0, [3, 7]);
+    }
+}

@@ -1,0 +1,22 @@
+# The scheduler's benchmarks and long simulations. docs/simulation.md has their figures.
+SEEDS ?= 100000
+TRACES ?= $(CREEL_SAMPLES)/data/traces
+
+.PHONY: bench bench-policies faults planted-bugs
+
+bench: rust
+	cargo bench --locked -p creel-sim --bench speed
+	cargo bench --locked -p creel-sim --bench memory
+
+# Set TRACES to a folder with these files from the Parallel Workloads Archive.
+bench-policies: build
+	$(RELEASE) sim --mix --policy creel,drain,no-holds,easy
+	$(RELEASE) sim --policy creel,easy --trace $(TRACES)/KTH-SP2-filtered.swf.gz
+	$(RELEASE) sim --policy creel,easy --trace $(TRACES)/SDSC-BLUE-2000-4.2-cln.swf.gz
+	$(RELEASE) sim --policy creel,easy --trace $(TRACES)/METACENTRUM-2009-2.swf.gz --processors 806
+
+faults: build
+	$(RELEASE) sim --faults --seed 0 --runs $(SEEDS)
+
+planted-bugs: rust
+	crates/sim/plant-bugs.sh
