@@ -29,8 +29,9 @@ lint: rust protoc $(TOOLS)
 unit: rust protoc etcd java
 	cargo test --workspace --all-features --locked
 
+# With the tests, so that both share one build of every dependency.
 debug: rust protoc
-	cargo build --all-features --locked
+	cargo build --workspace --tests --bins --all-features --locked
 
 e2e: debug $(TOOLS) java
 	$(PYTEST) tests/e2e -m "not slow"
