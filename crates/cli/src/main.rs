@@ -44,14 +44,14 @@ enum Command {
     Wait(wait::Args),
     /// Kill jobs, and wait until their containers are gone
     Kill(kill::Args),
-    /// Name the cause of a Spark job's trouble from its logs; needs no cluster
-    Doctor(doctor::Args),
-    /// Check a spark-submit command before it runs
-    Plan(plan::Args),
     /// Watch who has the memory, who waits, and why
     Top(top::Args),
     /// Sum the memory granted, used and held idle over time
     Usage(usage::Args),
+    /// Name the cause of a Spark job's trouble from its logs; needs no cluster
+    Doctor(doctor::Args),
+    /// Check a spark-submit command before it runs
+    Plan(plan::Args),
     /// List, drain or forget nodes
     Nodes(nodes::Args),
     /// Show the queues, reload them, or check a queue file
@@ -87,10 +87,10 @@ fn main() -> ExitCode {
         Command::Logs(args) => logs::run(args),
         Command::Wait(args) => wait::run(args),
         Command::Kill(args) => kill::run(args),
-        Command::Doctor(args) => doctor::run(args),
-        Command::Plan(args) => plan::run(args),
         Command::Top(args) => top::run(args),
         Command::Usage(args) => usage::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Plan(args) => plan::run(args),
         Command::Nodes(args) => nodes::run(args),
         Command::Queues(args) => queues::run(args),
         Command::Token(args) => token::run(args),
