@@ -40,8 +40,9 @@ def test_memory_open_files_and_disk_stay_flat(network):
         readings.append([footprint(*it) for it in watched])
         print(jobs, "jobs:", readings[-1], flush=True)
     user.creel("audit")
-    # The first third fills the history and the write-ahead log.
-    for (memory, files, disk), last in zip(readings[1], readings[-1], strict=True):
+    # A journal grows and is then compacted, so the halves are compared by their peaks.
+    for of_one in zip(*readings, strict=True):
+        (memory, files, disk), last = ([*map(max, *half)] for half in (of_one[:3], of_one[3:]))
         assert last[0] <= memory * 1.2 + 1024
         assert last[1] <= files + 4
         assert last[2] <= disk * 1.2 + 1024
