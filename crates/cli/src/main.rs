@@ -70,6 +70,8 @@ enum Command {
     Agent(agent::Args),
     /// Report what becomes of the settings in a yarn-site.xml
     YarnSite(yarn_site::Args),
+    /// Replay a trace under other policies or queues, or simulate faults
+    Sim(sim::Args),
     /// Print completions for a shell
     Completions(completions::Args),
     #[command(hide = true)]
@@ -100,6 +102,7 @@ fn main() -> ExitCode {
         Command::State(args) => state::run(args),
         Command::Agent(args) => agent::run(args),
         Command::YarnSite(args) => yarn_site::run(args),
+        Command::Sim(args) => sim::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Supervisor(args) => supervisor::run(args),
     };

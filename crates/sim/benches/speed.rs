@@ -10,8 +10,8 @@ use fastrand::Rng;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
-const MEASURED: u64 = 1_000_000;
-const SHAPES: u64 = 50;
+const MEASURED: u64 = 500_000;
+const SHAPES: usize = 50;
 /// Containers run for up to ten minutes, in ticks of 10 ms.
 const TICK: Span = Span(10);
 const LONGEST_RUN_TICKS: usize = 60_000;
@@ -40,6 +40,7 @@ struct Load {
 }
 
 struct Progress {
+    shape: u8,
     to_grant: u32,
     to_end: u32,
     longest_ticks: u32,
@@ -113,7 +114,7 @@ impl Load {
             ends: 0,
             placed: 0,
         };
-        (0..setup.waiting).for_each(|_| load.submit());
+        (0..setup.waiting).for_each(|request| load.submit((request % SHAPES) as u8));
         load.schedule();
         load
     }
@@ -128,8 +129,8 @@ impl Load {
 
     /// From 2 GiB and 1 core to 32 GiB and 8 cores, and one shape that needs a whole node. Half
     /// of the jobs have time limits.
-    fn submit(&mut self) {
-        let (gib, cores) = match self.rng.u64(..SHAPES) {
+    fn submit(&mut self, shape: u8) {
+        let (gib, cores) = match shape {
             0 => (256, 32),
             shape => (
                 [2, 4, 6, 8, 12, 16, 32][shape as usize % 7],
@@ -147,10 +148,10 @@ impl Load {
             ..JobSpec::new(user, "job", self.now(), Demand::Native(request))
         };
         self.apply(Event::Submitted { job: JobId(self.jobs.len() as u32), spec });
-        self.jobs.push(Progress { to_grant: count, to_end: count, longest_ticks });
+        self.jobs.push(Progress { shape, to_grant: count, to_end: count, longest_ticks });
     }
 
-    /// Each request that is fully granted is replaced, so the backlog stands.
+    /// Each request that is fully granted is replaced by one of its shape, so the backlog stands.
     fn schedule(&mut self) {
         let mut decisions = std::mem::take(&mut self.decisions);
         self.core.schedule(self.now(), usize::MAX, &mut decisions);
@@ -162,8 +163,8 @@ impl Load {
             self.calendar[end].push((id, job));
             self.placed += 1;
             progress.to_grant -= 1;
-            if progress.to_grant == 0 {
-                self.submit();
+            if let Progress { to_grant: 0, shape, .. } = *progress {
+                self.submit(shape);
             }
         }
         self.decisions = decisions;

@@ -15,6 +15,7 @@ pub mod nodes;
 pub mod plan;
 pub mod queues;
 pub mod run;
+pub mod sim;
 pub mod state;
 pub mod supervisor;
 pub mod token;

@@ -72,18 +72,9 @@ impl Scheduler {
         let origin = if job.is_array() { started } else { job_started };
         let deadline = job.time_limit.map_or(NEVER, |limit| origin + limit);
         let usual_end = origin + job.usual.unwrap_or_default();
-        let position = self.nodes[node].tenants.len() as u32;
-        let tenant = Tenant {
-            job: slot,
-            node,
-            size,
-            position,
-            generation,
-            state,
-            started,
-            deadline,
-            usual_end,
-        };
+
+        let tenant =
+            Tenant { job: slot, node, size, generation, state, started, deadline, usual_end };
         let id = self.tenants.insert(tenant);
         let (cost, role) = (self.sizes[size].cost, self.sizes[size].role);
         match (state, role) {
@@ -103,7 +94,7 @@ impl Scheduler {
     }
 
     pub(super) fn remove_tenant(&mut self, id: TenantId) {
-        let Tenant { job: slot, node, size, position, state, .. } = self.tenants.remove(id);
+        let Tenant { job: slot, node, size, state, .. } = self.tenants.remove(id);
         let (cost, role) = (self.sizes[size].cost, self.sizes[size].role);
         let job = &mut self.jobs[slot];
         match (state, role) {
@@ -114,10 +105,7 @@ impl Scheduler {
         self.sizes.release(size);
         let host = &mut self.nodes[node];
         host.free += cost;
-        host.tenants.swap_remove(position as usize);
-        if let Some(&moved) = host.tenants.get(position as usize) {
-            self.tenants[moved].position = position;
-        }
+        remove_last_of(&mut host.tenants, id);
         self.book_tenant(slot, state, role, -cost, -1);
         self.touch(node);
     }

@@ -52,6 +52,8 @@ impl Scheduler {
 
     /// Takes back all that was only claimed on the node.
     fn clear_node(&mut self, id: NodeId) {
+        // Whoever was waiting for this host need wait no longer.
+        self.prospects.wake_all();
         self.void_hold(id, LostHold::NodeGone);
         let is_placeholder = |&id: &TenantId| self.tenants[id].state == Tenancy::Placeholder;
         let placeholders: Vec<_> =
@@ -67,8 +69,8 @@ impl Scheduler {
         }
         for shape in self.shapes.ids() {
             self.shapes[shape].party = Self::party_of(self.shapes.key(shape), &self.sizes);
-            self.prospects.wake(shape);
         }
+        self.prospects.wake_all();
     }
 
     /// Deferred, so that a thousand nodes joining cost one pass over the queues.

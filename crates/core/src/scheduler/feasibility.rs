@@ -11,20 +11,9 @@ use crate::state::shapes::SizeKey;
 use crate::state::table::{PoolId, QueueId};
 
 impl Scheduler {
-    /// With no node of the right kind known, the job may wait for one.
     pub(super) fn check_feasible(&self, queue: QueueId, want: &Want) -> Result<(), Rejected> {
-        self.check_size(queue, &want.size)?;
-        want.master.iter().try_for_each(|master| self.check_size(queue, master))?;
-        let cost = |size: &SizeKey| self.units.cost(&size.resources);
-        let party = Party {
-            each: cost(&want.size),
-            count: want.together,
-            master: want.master.as_ref().map(cost),
-        };
-        if party.count > 1 || party.master.is_some() {
-            self.check_party(&party, want)?;
-        }
-        let total = party.total();
+        want.sizes().try_for_each(|size| self.check_allowed(queue, size))?;
+        let total = self.check_nodes(want)?.total();
         let mut lineage = self.queues.lineage(queue).map(|id| &self.queues[id]);
         match lineage.find(|queue| !total.fits_in(&queue.limits.ceiling)) {
             Some(queue) => Err(Rejected::LargerThanQueue {
@@ -36,7 +25,22 @@ impl Scheduler {
         }
     }
 
-    fn check_size(&self, id: QueueId, size: &SizeKey) -> Result<(), Rejected> {
+    /// With no node of the right kind known, the job may wait for one.
+    pub(super) fn check_nodes(&self, want: &Want) -> Result<Party, Rejected> {
+        want.sizes().try_for_each(|size| self.check_size(size))?;
+        let cost = |size: &SizeKey| self.units.cost(&size.resources);
+        let party = Party {
+            each: cost(&want.size),
+            count: want.together,
+            master: want.master.as_ref().map(cost),
+        };
+        if party.count > 1 || party.master.is_some() {
+            self.check_party(&party, want)?;
+        }
+        Ok(party)
+    }
+
+    fn check_allowed(&self, id: QueueId, size: &SizeKey) -> Result<(), Rejected> {
         let (queue, asked) = (&self.queues[id], &size.resources);
         if let (Some(label), Some(allowed)) = (&size.label, &queue.settings.labels)
             && !allowed.contains(label)
@@ -50,7 +54,11 @@ impl Scheduler {
             let (asked, limit) = (asked.clone().into(), capped(asked.clone(), limit).into());
             return Err(Rejected::LargerThanQueue { queue: queue.path.clone(), asked, limit });
         }
-        let cost = self.units.cost(asked);
+        Ok(())
+    }
+
+    fn check_size(&self, size: &SizeKey) -> Result<(), Rejected> {
+        let (asked, cost) = (&size.resources, self.units.cost(&size.resources));
         let pools = self.nodes.pools.iter().filter(|(id, _)| self.pool_takes(*id, size));
         let mut models = pools.flat_map(|(_, pool)| pool.models.keys()).peekable();
         if models.peek().is_none() || models.any(|capacity| cost.fits_in(capacity)) {

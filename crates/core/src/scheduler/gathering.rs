@@ -24,9 +24,7 @@ impl Scheduler {
             }
             if take(&mut self.agenda.holds_changed) {
                 self.retry_holds();
-                self.prospects.patient.clear();
-                self.prospects.holdable =
-                    self.prospects.all.iter().filter(|&it| self.may_hold(it)).collect();
+                self.refresh_holdable();
             }
             self.wake_shapes();
             let shapes = self.prospects.live.and(&self.prospects.held);

@@ -101,7 +101,10 @@ impl Scheduler {
         let was_wanted = !line.lanes.is_empty();
         old.inspect(|old| _ = line.lanes.remove(old));
         line.lanes.extend(new);
-        line.head = line.lanes.first().copied().unwrap_or_default();
+        let head = line.lanes.first().copied().unwrap_or_default();
+        if std::mem::replace(&mut line.head, head) != head || !was_wanted {
+            line.reckon_overdue(&self.asks);
+        }
         if was_wanted == line.lanes.is_empty() {
             self.queues.set_wanted(leaf, shape, !was_wanted);
         }
@@ -109,7 +112,9 @@ impl Scheduler {
             self.shapes[shape].by_stay.remove(&(stay, id));
         } else if old.is_none() {
             self.shapes[shape].by_stay.insert((stay, id));
-            self.prospects.holdable.set(shape, self.may_hold(shape));
+            if !self.prospects.holdable.contains(shape) && self.may_hold(shape) {
+                self.prospects.holdable.insert(shape);
+            }
             self.offer_held_room(shape, id);
         }
     }

@@ -37,9 +37,7 @@ impl Scheduler {
             None if self.serve_one_passed_by(ask) => {}
             None if self.prospects.live.contains(shape) && self.try_start(ask) => {}
             None if drains => return false,
-            None if self.now - self.asks[ask].since < self.patience(ask)
-                || self.turns_up_often(shape) =>
-            {
+            None if self.now < self.asks[ask].since + self.asks[ask].patience => {
                 self.prospects.patient.insert(shape)
             }
             None => self.hold_or_give_up(ask),
@@ -172,7 +170,9 @@ impl Scheduler {
     /// Restarts the clock by which the ask's line counts as passed over.
     pub(super) fn mark_served(&mut self, id: AskId) {
         let (leaf, shape) = (self.job_of(id).queue, self.asks[id].shape);
-        grown(&mut self.queues[leaf].lines, shape.index()).served = self.now;
+        let line = grown(&mut self.queues[leaf].lines, shape.index());
+        line.served = self.now;
+        line.overdue = self.now + self.asks[id].patience;
     }
 
     /// Before a queue serves `next`, it serves a larger request that has been passed too long.
@@ -181,16 +181,19 @@ impl Scheduler {
             return false;
         }
         let (job, served) = (self.job_of(next), self.shape_of(next).party.total());
-        let shapes = self.queues.standings[job.queue.index()].wanted.and(&self.prospects.holdable);
+        let Prospects { holdable, live, plentiful, .. } = &self.prospects;
+        let shapes = self.queues.standings[job.queue.index()]
+            .wanted
+            .and(holdable)
+            .without(&plentiful.without(live));
         let mut passed: Option<&Rank> = None;
         for shape in shapes.iter() {
-            let Line { head, served: since, .. } = &self.queues[job.queue].lines[shape.index()];
-            if passed.is_none_or(|best| head < best)
+            let Line { head, overdue, .. } = &self.queues[job.queue].lines[shape.index()];
+            if *overdue <= self.now
+                && passed.is_none_or(|best| head < best)
                 && !head.is_over_share
                 && head.priority.0 >= job.priority
-                && (self.prospects.live.contains(shape) || !self.turns_up_often(shape))
                 && !self.shapes[shape].party.total().fits_in(&served)
-                && self.now - self.asks[head.ask].since.max(*since) >= self.patience(head.ask)
             {
                 passed = Some(head);
             }
@@ -202,6 +205,14 @@ impl Scheduler {
             Some(limit) => self.park_lane(ask, limit == Limit::User),
         }
         true
+    }
+
+    /// Follows a change to who may take a hold.
+    pub(super) fn refresh_holdable(&mut self) {
+        let all = &self.prospects.all;
+        self.prospects.holdable = all.iter().filter(|&it| self.may_hold(it)).collect();
+        self.prospects.plentiful = all.iter().filter(|&it| self.turns_up_often(it)).collect();
+        self.prospects.patient = self.prospects.plentiful.clone();
     }
 
     /// Where room for a shape is freed every moment, a hold would be spent before it had helped.

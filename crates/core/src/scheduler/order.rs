@@ -9,7 +9,7 @@ use crate::Blocked;
 use crate::config::Order;
 use crate::state::jobs::Rank;
 use crate::state::queues::ROOT;
-use crate::state::table::{AskId, QueueId};
+use crate::state::table::{AskId, JobSlot, QueueId};
 
 /// The constants here were chosen by replaying traces; see docs/simulation.md.
 const HANDICAP_FACTOR: u64 = 100;
@@ -49,10 +49,10 @@ impl Scheduler {
 
     /// How long a request goes without a hold, hoping that room turns up by itself. Among short
     /// jobs a hold wastes next to nothing, so there it is taken next to at once.
-    pub(super) fn patience(&self, id: AskId) -> Span {
+    pub(super) fn patience(&self, slot: JobSlot) -> Span {
         match self.policy.blocked {
             Blocked::Hold => {
-                (self.job_of(id).predicted * PATIENCE_FACTOR).min(self.most_patience())
+                (self.jobs[slot].predicted * PATIENCE_FACTOR).min(self.most_patience())
             }
             _ => Span::ZERO,
         }

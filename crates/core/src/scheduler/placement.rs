@@ -56,7 +56,8 @@ impl Scheduler {
             let node = &self.nodes[node];
             for id in prospects.all.without(&prospects.live).iter() {
                 let shape = &mut self.shapes[id];
-                if shape.party.each.fits_in(&node.open)
+                // Memory alone rules most shapes out.
+                if shape.party.each.0[MEMORY] <= node.open.0[MEMORY]
                     && has_open(node, &self.sizes[shape.key.size])
                 {
                     (shape.lead, shape.last_fitted) = (lead, self.serial);

@@ -61,6 +61,10 @@ impl Want {
         }
     }
 
+    pub fn sizes(&self) -> impl Iterator<Item = &SizeKey> {
+        [&self.size].into_iter().chain(&self.master)
+    }
+
     fn of(
         id: RequestId,
         request: Request,
@@ -136,6 +140,7 @@ impl Scheduler {
             wanted: want.times,
             covered: 0,
             since,
+            patience: self.patience(slot),
             in_lane: None,
             locality: None,
             holding: None,
@@ -266,6 +271,7 @@ impl Scheduler {
             self.prospects.all.remove(id);
             self.prospects.holdable.remove(id);
             self.prospects.patient.remove(id);
+            self.prospects.plentiful.remove(id);
             self.prospects.park(id);
         }
     }

@@ -137,6 +137,8 @@ pub struct Ask {
     /// How many of `wanted` have holds.
     pub covered: u32,
     pub since: Time,
+    /// How long it goes without a hold.
+    pub patience: Span,
     /// Present while it is in line.
     pub in_lane: Option<(LaneId, Rank)>,
     pub locality: Option<Box<Locality>>,
@@ -190,8 +192,7 @@ pub struct Tenant {
     pub job: JobSlot,
     pub node: NodeId,
     pub size: SizeId,
-    /// In the node's list.
-    pub position: u32,
+
     pub generation: u32,
     pub state: Tenancy,
     pub started: Time,

@@ -177,7 +177,7 @@ impl Nodes {
             self.move_in_grid(id, cell);
         }
         self.open += open - before;
-        if !open.fits_in(&before) && self.freed.last() != Some(&id) {
+        if !open.fits_in(&before) {
             self.freed.push(id);
         }
     }

@@ -41,7 +41,10 @@ pub struct Offer {
 
 impl Party {
     pub fn total(&self) -> Room {
-        self.each.times(self.count) + self.master.unwrap_or_default()
+        match (self.count, self.master) {
+            (1, None) => self.each,
+            (count, master) => self.each.times(count) + master.unwrap_or_default(),
+        }
     }
 
     pub fn need(&self, seat: &Seat) -> Room {

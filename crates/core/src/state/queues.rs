@@ -7,9 +7,9 @@ use std::ops::{Index, IndexMut};
 use creel_types::{Resources, Span, Time};
 
 use super::bits::Bits;
-use super::jobs::{BacklogEntry, Held, Rank};
+use super::jobs::{Ask, BacklogEntry, Held, NEVER, Rank};
 use super::room::{Dimensions, Room, Scale};
-use super::table::{AccountId, Id, LaneId, QueueId, ShapeId, grown};
+use super::table::{AccountId, AskId, Id, LaneId, QueueId, ShapeId, Table, grown};
 use crate::NodeId;
 use crate::config::{QueueConfig, Ratio, ResolvedQueue, Settings};
 
@@ -94,7 +94,16 @@ pub struct Standing {
 pub struct Line {
     pub head: Rank,
     pub served: Time,
+    /// From when its head has been passed for too long.
+    pub overdue: Time,
     pub lanes: BTreeSet<Rank>,
+}
+
+impl Line {
+    pub fn reckon_overdue(&mut self, asks: &Table<AskId, Ask>) {
+        let head = self.lanes.first().map(|head| &asks[head.ask]);
+        self.overdue = head.map_or(NEVER, |head| head.since.max(self.served) + head.patience);
+    }
 }
 
 /// Requests that any limit treats alike: same queue, user, shape and time limit.

@@ -77,6 +77,8 @@ pub struct Prospects {
     pub holdable: Bits<ShapeId>,
     /// Holdable, but for now the next in line is too fresh to hold.
     pub patient: Bits<ShapeId>,
+    /// Fit on freed nodes so often that they need no holds.
+    pub plentiful: Bits<ShapeId>,
     /// Have holders.
     pub held: Bits<ShapeId>,
     /// How many of the freed nodes the parked shapes have been checked against.
@@ -87,6 +89,11 @@ impl Prospects {
     pub fn wake(&mut self, shape: ShapeId) {
         self.live.insert(shape);
         self.roaming.insert(shape);
+    }
+
+    pub fn wake_all(&mut self) {
+        self.live = self.all.clone();
+        self.roaming = self.all.clone();
     }
 
     pub fn park(&mut self, shape: ShapeId) {

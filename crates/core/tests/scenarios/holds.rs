@@ -73,7 +73,7 @@ fn a_hold_lives_in_the_scheduler_so_the_job_starts_wherever_room_frees_first() {
     assert_eq!((cluster.running(large), cluster.core.node(NodeId(1)).unwrap().containers), (0, 1));
     cluster.kill(creel_types::JobId(1));
     assert_eq!(cluster.nodes_of(large), [0]);
-    assert_eq!(cluster.held_nodes(large), []);
+    assert!(cluster.held_nodes(large).is_empty());
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn a_user_over_their_limit_uses_spare_room_but_gets_no_hold() {
     let greedy = cluster.submit(tasks(3, gib(2)));
     let large = cluster.submit(task(gib(4)));
     assert_eq!(cluster.running(greedy), 3);
-    assert_eq!(cluster.held_nodes(large), []);
+    assert!(cluster.held_nodes(large).is_empty());
     let within_limit = cluster.submit(task(gib(4)).by("bob"));
     assert_eq!(cluster.held_nodes(within_limit).len(), 1);
 }
@@ -190,7 +190,7 @@ fn a_speculative_copy_of_a_large_task_holds_and_lets_go_like_any_other() {
     cluster.request(job, 1, gib(4));
     assert_eq!(cluster.held_nodes(job), [2]);
     cluster.request(job, 0, gib(4));
-    assert_eq!(cluster.held_nodes(job), []);
+    assert!(cluster.held_nodes(job).is_empty());
 }
 
 #[test]

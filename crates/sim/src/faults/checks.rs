@@ -66,7 +66,7 @@ impl World<'_> {
                 && promised.is_none()
                 && !status.lost_hold
                 && status.held != Resources::default();
-            if is_tested || may_have_promise || self.now > HEALED && status.wanted > 0 {
+            if is_tested || may_have_promise || self.now >= HEALED && status.wanted > 0 {
                 self.check_explanation(id, has_started, is_tested, may_have_promise)?;
             }
         }
@@ -95,7 +95,7 @@ impl World<'_> {
             })?;
         }
         // Told on a whole cluster that it can never run, its user gives up.
-        if self.now > HEALED && why.reason == Reason::TooLarge {
+        if self.now >= HEALED && why.reason == Reason::TooLarge {
             self.cluster.kill(self.now, id, why.message);
             self.step()?;
         }

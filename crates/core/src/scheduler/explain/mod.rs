@@ -81,12 +81,9 @@ impl Scheduler {
             return Cause::NoNodes;
         }
         if !self.fits(id, |node| node.capacity) {
-            let is_refused = |(node, _)| !self.offer(id, node, Room::ZERO).for_members;
-            return if self.nodes.iter().any(is_refused) {
-                Cause::NoUsableNodes
-            } else {
-                Cause::TooLargeForNodes
-            };
+            let want = self.want_of(id);
+            let is_possible = self.check_nodes(&want).is_ok();
+            return if is_possible { Cause::NoUsableNodes } else { Cause::TooLargeForNodes };
         }
         let mut lineage = self.queues.lineage(job.queue);
         if ask.covered == 0

@@ -1,0 +1,168 @@
+//! `creel sim`: replays a trace, or injects faults, with no cluster.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use creel_sim::faults::{self, Failure, Tally};
+use creel_sim::replay::{PolicyName, replay};
+use creel_sim::report::{Report, page, tables};
+use creel_sim::workload::{
+    MOST_NODES, Machine, Workload, alike_nodes, memory_bound_mix, read_nodes,
+};
+use creel_types::{Mebibytes, Millicores, Resources, counted};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("source").required(true))]
+pub struct Args {
+    /// Replay this trace: Standard Workload Format, an Alibaba pod list, or `creel jobs --json`
+    #[arg(long, value_name = "FILE", group = "source")]
+    trace: Option<PathBuf>,
+    /// Replay a made-up, memory-bound load in which a tenth of the jobs need a whole node
+    #[arg(long, group = "source", conflicts_with_all = ["processors", "nodes"])]
+    mix: bool,
+    /// Play random clusters, jobs and faults, and check the invariants at every step
+    #[arg(long, group = "source", conflicts_with_all = ["policy", "queues", "processors", "nodes", "html"])]
+    faults: bool,
+    /// creel, easy, fcfs, drain or no-holds; give several to compare them
+    #[arg(long, value_delimiter = ',', default_value = "creel")]
+    policy: Vec<PolicyName>,
+    /// A queue file; give several to compare them
+    #[arg(long, value_name = "FILE")]
+    queues: Vec<PathBuf>,
+    /// The size of the machine, for a trace that does not say
+    #[arg(long, value_name = "P", conflicts_with = "nodes", value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
+    processors: Option<u64>,
+    /// A node list (CSV), or how many nodes of --memory and --cores there are
+    #[arg(long, value_name = "FILE|N")]
+    nodes: Option<PathBuf>,
+    /// Of each node
+    #[arg(long, requires_all = ["nodes", "cores"])]
+    memory: Option<Mebibytes>,
+    /// Of each node
+    #[arg(long, requires_all = ["nodes", "memory"])]
+    cores: Option<Millicores>,
+    /// Also write the comparison as one page with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// The first seed of --faults, or the seed of --mix
+    #[arg(long, default_value_t = 1, conflicts_with = "trace")]
+    seed: u64,
+    /// How many seeds --faults plays
+    #[arg(long, default_value_t = 1, conflicts_with_all = ["trace", "mix"], value_parser = clap::value_parser!(u64).range(1..))]
+    runs: u64,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Verdict {
+    seeds_passed: u64,
+    #[serde(flatten)]
+    tally: Tally,
+    failure: Option<Failure>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    if args.faults {
+        return inject_faults(&args);
+    }
+    let (title, workload) = match &args.trace {
+        Some(path) => (file_name(path), Workload::read(path, machine(&args)?)?),
+        None => ("the memory-bound mix".into(), memory_bound_mix(args.seed)),
+    };
+    let reports = compare(&args, &workload)?;
+    if let Some(path) = &args.html {
+        std::fs::write(path, page(&title, &reports)).with_context(|| path.display().to_string())?;
+    }
+    let text = tables(&reports).into_iter().map(|table| output::table_of_any_width(table.header, table.rows));
+    let text = text.collect::<Vec<_>>().join("\n\n");
+    match &reports[..] {
+        [only] => args.format.print(only, |_| text),
+        _ => args.format.print(&reports, |_| text),
+    }
+}
+
+fn machine(args: &Args) -> Result<Machine> {
+    let Some(nodes) = &args.nodes else {
+        return Ok(args.processors.map_or(Machine::FromTrace, Machine::Processors));
+    };
+    let count = nodes.to_str().and_then(|text| text.parse::<usize>().ok());
+    Ok(Machine::Nodes(match (count, args.memory.zip(args.cores)) {
+        (Some(count), Some((memory, cores))) => {
+            ensure!((1..=MOST_NODES).contains(&count), "--nodes is from 1 to {MOST_NODES}");
+            alike_nodes(count, &Resources::new(memory, cores))
+        }
+        (None, None) => read_nodes(nodes)?,
+        _ => bail!("give --nodes a number with --memory and --cores, or a file without them"),
+    }))
+}
+
+/// Every policy under every queue file.
+fn compare(args: &Args, workload: &Workload) -> Result<Vec<Report>> {
+    let mut files = Vec::new();
+    for path in &args.queues {
+        let suffix =
+            if args.queues.len() > 1 { format!(" with {}", path.display()) } else { String::new() };
+        files.push((suffix, creel_queuefile::read_path(path)?.config));
+    }
+    if files.is_empty() {
+        files.push(Default::default());
+    }
+    let mut reports = Vec::new();
+    for (suffix, queues) in &files {
+        for policy in &args.policy {
+            let bar = progress(workload.jobs.len() as u64, policy.name())?;
+            let replay = replay(workload, policy.policy(), queues.clone(), |jobs| {
+                bar.set_position(jobs as u64)
+            })?;
+            bar.finish_and_clear();
+            reports.push(Report::new(&format!("{}{suffix}", policy.name()), workload, &replay));
+        }
+    }
+    Ok(reports)
+}
+
+fn inject_faults(args: &Args) -> Result<ExitCode> {
+    // A panic is reported as a broken invariant, and shrinking would repeat it many times.
+    std::panic::set_hook(Box::new(|_| {}));
+    let bar = progress(args.runs, "seeds")?;
+    let mut verdict = Verdict { seeds_passed: 0, tally: Tally::default(), failure: None };
+    while verdict.seeds_passed < args.runs && verdict.failure.is_none() {
+        match faults::simulate(args.seed.wrapping_add(verdict.seeds_passed)) {
+            Ok(tally) => {
+                verdict.tally += tally;
+                verdict.seeds_passed += 1;
+            }
+            Err(failure) => verdict.failure = Some(failure),
+        }
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+    args.format.print(&verdict, |verdict| {
+        format!("{} passed: {}", counted(verdict.seeds_passed, "seed"), verdict.tally)
+    })?;
+    let Some(failure) = verdict.failure else { return Ok(ExitCode::SUCCESS) };
+    writeln!(
+        io::stderr(),
+        "{failure}Play it again with: creel sim --faults --seed {}",
+        failure.seed
+    )?;
+    Ok(ExitCode::FAILURE)
+}
+
+/// Drawn on standard error, and only on a terminal.
+fn progress(length: u64, label: &'static str) -> Result<ProgressBar> {
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")?;
+    Ok(ProgressBar::new(length).with_style(style).with_message(label))
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into()
+}
