@@ -39,7 +39,9 @@ impl Scheduler {
     /// any clock: whatever comes after the handicap has passed goes behind it.
     fn handicap(&self, id: AskId) -> Span {
         let wanted = self.shape_of(id).party.total().times(self.asks[id].wanted);
-        let size = self.queues[ROOT].limits.scale.share(&wanted).sqrt();
+        let share = self.queues[ROOT].limits.scale.share(&wanted);
+        // Before any node has joined, there is nothing to measure it against.
+        let size = if share > 0.0 { share.sqrt() } else { 1.0 };
         let work = (self.job_of(id).predicted * HANDICAP_FACTOR).0 as f64 * size;
         let [least, most] = HANDICAP_BOUNDS;
         let bound = (self.history.typical * HANDICAP_FACTOR).clamp(least, most).0 as f64;

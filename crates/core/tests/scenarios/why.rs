@@ -80,7 +80,8 @@ fn an_estimate_says_what_it_rests_on() {
         assert_eq!(cluster.why(job).blocked_by, [JobId(1)]);
         cluster.why(job).expected_start.map(|Estimate { at: Time(at), basis }| (at / 1000, basis))
     };
-    assert_eq!(estimate(task(gib(1)).limit(500), Some(100)), Some((500, Basis::Promise)));
+    assert_eq!(estimate(task(gib(1)).limit(500), None), Some((500, Basis::Promise)));
+    assert_eq!(estimate(task(gib(1)).limit(500), Some(100)), Some((500, Basis::TimeLimits)));
     assert_eq!(estimate(task(gib(1)), Some(100)), Some((100, Basis::History)));
     assert_eq!(estimate(task(gib(1)), None), Some((60, Basis::Age)));
 }
