@@ -80,7 +80,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(path) = &args.html {
         std::fs::write(path, page(&title, &reports)).with_context(|| path.display().to_string())?;
     }
-    let text = tables(&reports).into_iter().map(|table| output::table_of_any_width(table.header, table.rows));
+    let text = tables(&reports)
+        .into_iter()
+        .map(|table| output::table_of_any_width(table.header, table.rows));
     let text = text.collect::<Vec<_>>().join("\n\n");
     match &reports[..] {
         [only] => args.format.print(only, |_| text),
