@@ -19,9 +19,11 @@ pub fn parse(text: &str) -> Parsed<Quota> {
     let before = |unit: &str| {
         let head = &lower[..lower.find(unit)?];
         let is_figure = |c: char| c.is_ascii_digit() || c.is_whitespace() || ".%-".contains(c);
-        let figure = head[head.trim_end_matches(is_figure).len()..].trim();
+        let (lead, figure) = head.split_at(head.trim_end_matches(is_figure).len());
+        let figure = figure.trim();
         // `1,024 mb` must not be read as 24.
-        (lower.matches(',').count() < 2 && !figure.is_empty()).then_some(figure)
+        let is_grouped = lead.strip_suffix(',').is_some_and(|it| it.ends_with(char::is_numeric));
+        (!is_grouped && !figure.is_empty()).then_some(figure)
     };
     let (memory, cpu) = match [before("mb"), before("vcores"), before("memory"), before("cpu")] {
         [Some(mib), Some(cores), ..] => {
