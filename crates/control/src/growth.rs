@@ -56,7 +56,7 @@ impl Cluster {
         }
         let Some(growth) = doubled(container, kind, self.growth_cap(job, container)) else {
             let message = format!(
-                "A {role} ran out of memory at {had}, the most that the job's queue and the nodes can give it."
+                "A container ran out of memory at {had}, the most that the job's queue and the nodes can give it."
             );
             let fix = "Make each container do less at once (more partitions, fewer cores), or raise the queue's maximum or add larger nodes.";
             self.job_to_save(id.job).record.replace_finding(Finding::new(
@@ -70,7 +70,7 @@ impl Cluster {
         let memory = growth.memory;
         let record = &mut self.job_to_save(id.job).record;
         let message = format!(
-            "A {role} ran out of memory at {had}, so its replacements get {memory} in place of the {asked} asked for."
+            "A container ran out of memory at {had}, so its replacements get {memory} in place of the {asked} asked for."
         );
         record.replace_finding(Finding::new(
             GROWN,
