@@ -110,7 +110,7 @@ impl Cluster {
         job.nodes_used.insert(live.node);
         job.live_containers += 1;
         job.gauge.add(now, &mut job.record.meters, &container.resources);
-        job.containers.insert(container.id, container);
+        job.containers.insert(container.id, Box::new(container));
     }
 
     fn mark_started(&mut self, now: Time, id: JobId) {

@@ -98,7 +98,7 @@ impl Cluster {
                 _ => {
                     let job = self.job_mut(id);
                     job.nodes_used.extend(node);
-                    job.containers.insert(container_id, container);
+                    job.containers.insert(container_id, Box::new(container));
                 }
             }
             if container_id.attempt != attempt {

@@ -99,7 +99,8 @@ impl Cluster {
 
     pub(crate) fn record_usage(&mut self, now: Time, id: ContainerId, usage: Usage) {
         let job = self.jobs.get_mut(&id.job).expect("a live container has a job");
-        let Some(Container { live: Some(live), usage: last, .. }) = job.containers.get_mut(&id)
+        let Some(Container { live: Some(live), usage: last, .. }) =
+            job.containers.get_mut(&id).map(Box::as_mut)
         else {
             return;
         };
@@ -181,7 +182,7 @@ impl Job {
     }
 
     fn workers(&self) -> impl Iterator<Item = &Container> + Clone {
-        self.containers.values().filter(|container| container.role != Role::Master)
+        self.containers().filter(|container| container.role != Role::Master)
     }
 
     fn over_provisioning(&self) -> Option<Finding> {

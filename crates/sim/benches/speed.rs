@@ -10,10 +10,10 @@ use fastrand::Rng;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
-const MEASURED: u64 = 500_000;
+const MEASURED: u64 = 300_000;
 const SHAPES: usize = 50;
-/// Containers run for up to ten minutes, in ticks of 10 ms.
-const TICK: Span = Span(10);
+/// Containers run for up to a minute, in ticks of 1 ms.
+const TICK: Span = Span(1);
 const LONGEST_RUN_TICKS: usize = 60_000;
 
 #[derive(Clone, Copy)]

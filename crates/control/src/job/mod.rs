@@ -67,7 +67,8 @@ pub struct Meters {
 pub struct Job {
     pub record: JobRecord,
     /// Live and ended ones, until the job settles.
-    pub(crate) containers: BTreeMap<ContainerId, Container>,
+    /// Boxed, because a map that is filled in order leaves half of its slots empty.
+    pub(crate) containers: BTreeMap<ContainerId, Box<Container>>,
     pub(crate) live_containers: u32,
     /// Containers that have written something, in the order they first did.
     pub(crate) with_output: Vec<ContainerId>,
@@ -153,8 +154,8 @@ impl Job {
     }
 
     /// Empty once the job has settled; the store has them then.
-    pub fn containers(&self) -> impl DoubleEndedIterator<Item = &Container> {
-        self.containers.values()
+    pub fn containers(&self) -> impl DoubleEndedIterator<Item = &Container> + Clone {
+        self.containers.values().map(Box::as_ref)
     }
 
     pub fn live_containers(&self) -> u32 {
@@ -181,7 +182,7 @@ impl Job {
     }
 
     pub(crate) fn live(&self) -> impl Iterator<Item = &Container> {
-        self.containers.values().filter(|container| container.end.is_none())
+        self.containers().filter(|container| container.end.is_none())
     }
 
     /// Whether the container's end still matters to how the job goes on.

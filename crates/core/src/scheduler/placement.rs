@@ -2,7 +2,7 @@
 
 use super::Scheduler;
 use crate::state::jobs::Locality;
-use crate::state::nodes::Node;
+use crate::state::nodes::{Node, Nodes};
 use crate::state::packing::{Offer, Packing, Seat};
 use crate::state::room::{CPU, MEMORY, Room};
 use crate::state::shapes::Size;
@@ -43,9 +43,12 @@ impl Scheduler {
     /// Checks parked shapes against the nodes freed since the last call, and parks the shapes
     /// whose freed nodes have all been used up.
     pub(super) fn wake_shapes(&mut self) {
-        let (freed, prospects) = (&self.nodes.freed, &mut self.prospects);
+        let (Nodes { freed, shrunk, .. }, prospects) = (&self.nodes, &mut self.prospects);
         for id in prospects.live.without(&prospects.roaming).iter() {
             let shape = &mut self.shapes[id];
+            if !shrunk.contains(&freed[shape.lead]) {
+                continue;
+            }
             let size = &self.sizes[shape.key.size];
             match freed[shape.lead..].iter().position(|&node| has_open(&self.nodes[node], size)) {
                 Some(skipped) => shape.lead += skipped,
@@ -69,6 +72,7 @@ impl Scheduler {
             }
         }
         prospects.freed_seen = freed.len();
+        self.nodes.shrunk.clear();
     }
 
     /// The best node with open room for one container of the ask.
@@ -85,8 +89,10 @@ impl Scheduler {
             return self.least_crowded(id, size);
         }
         if self.prospects.live.contains(ask.shape) && !self.prospects.roaming.contains(ask.shape) {
-            let freed = self.nodes.freed[shape.lead..].iter().take(2 * COMPARED).copied();
-            return self.best_of(size, freed.filter(|&node| has_open(&self.nodes[node], size)));
+            let freed = self.nodes.freed[shape.lead..].iter().copied();
+            let compared = if self.nodes.len() <= COMPARED { usize::MAX } else { GLIMPSE };
+            let fitting = freed.filter(|&node| has_open(&self.nodes[node], size));
+            return self.best_of(size, fitting.take(compared));
         }
         size.pools.iter().find_map(|&pool| self.find_in_pool(id, size, pool))
     }

@@ -108,6 +108,8 @@ pub struct Nodes {
     pub open: Room,
     /// Nodes whose open room has grown since the last round of scheduling.
     pub freed: Vec<NodeId>,
+    /// Nodes whose open room has shrunk since shapes were last woken.
+    pub shrunk: Vec<NodeId>,
 }
 
 impl Nodes {
@@ -117,6 +119,10 @@ impl Nodes {
 
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
         (0..).map(NodeId).zip(&self.all).filter_map(|(id, node)| Some((id, node.as_ref()?)))
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -179,6 +185,9 @@ impl Nodes {
         self.open += open - before;
         if !open.fits_in(&before) {
             self.freed.push(id);
+        }
+        if !before.fits_in(&open) {
+            self.shrunk.push(id);
         }
     }
 

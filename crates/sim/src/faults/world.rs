@@ -17,6 +17,8 @@ use super::{Broken, Checked, Invariant, Tally, require};
 
 /// Far longer than any script's jobs take, one after another.
 const HORIZON: Time = Time(4 * 3_600_000);
+/// Far more than any script needs, so that going round in circles is found quickly.
+const MOST_STEPS: u64 = 4000;
 const STEPS_AT_ONE_MOMENT: u32 = 1000;
 
 pub enum Happening<'a> {
@@ -102,7 +104,8 @@ impl<'a> World<'a> {
         while self.now <= HEALED || self.cluster.jobs().any(|job| !job.is_settled()) {
             let planned = self.future.first_key_value().map(|((at, _), _)| *at);
             let next = planned.into_iter().chain(self.cluster.next_deadline()).min();
-            let Some(next) = next.filter(|&next| next <= HORIZON) else { break };
+            let is_hopeful = |next: &Time| *next <= HORIZON && self.tally.steps < MOST_STEPS;
+            let Some(next) = next.filter(is_hopeful) else { break };
             self.now = self.now.max(next);
             if let Some(entry) = self.future.first_entry().filter(|it| it.key().0 <= self.now) {
                 let happening = entry.remove();
