@@ -20,3 +20,8 @@ fn the_first_hundred_seeds_keep_every_invariant() {
 fn the_second_hundred_seeds_keep_every_invariant() {
     play(100..200);
 }
+
+#[test]
+fn a_requeued_master_does_not_preempt_its_way_back_for_ever() {
+    simulate(6163).unwrap_or_else(|failure| panic!("{failure}"));
+}

@@ -81,6 +81,7 @@ impl Scheduler {
             is_preemptible: spec.preemptible,
             is_spread: spec.spread,
             is_restored: spec.restored,
+            was_requeued: false,
             awaits_admit: false,
         }
     }

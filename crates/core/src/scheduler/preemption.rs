@@ -92,6 +92,9 @@ impl Scheduler {
 
     fn grounds(&self, id: AskId, timing: Preemption) -> Option<Search> {
         let (job, added) = (self.job_of(id), self.added_charge(id)?);
+        if job.was_requeued {
+            return None;
+        }
         let leaf = &self.queues[job.queue];
         let is_over = |leaf: QueueId| {
             !self.queues[leaf].running().fits_in(&self.queues[leaf].limits.guarantee)

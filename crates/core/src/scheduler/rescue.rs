@@ -93,6 +93,7 @@ impl Scheduler {
             return None;
         };
         self.withdraw_all(victim);
+        self.jobs[victim].was_requeued = true;
         self.rescuing = Some(beneficiary);
         // A master that is waiting would only take the victim's place.
         for node in self.held_nodes.clone() {

@@ -47,6 +47,8 @@ pub struct Job {
     pub is_preemptible: bool,
     pub is_spread: bool,
     pub is_restored: bool,
+    /// It made way for another job's workers, and may not take the room back by preemption.
+    pub was_requeued: bool,
     /// An unmanaged master with nothing to gather, yet to be told to go ahead.
     pub awaits_admit: bool,
 }
