@@ -56,6 +56,17 @@ def routes(cluster):
             yield f"{method.upper()} {template.removeprefix('/api/v1')}", method.upper(), path
 
 
+def undescribed_routes():
+    """YARN's REST routes, as their source lists them, and the few others outside OpenAPI."""
+    source = (REPO / "crates/manager/src/http/rest/mod.rs").read_text()
+    paths = ["/metrics", "/proxy/1/", "/node/containerlogs/1", "/api/v1/openapi.json"]
+    yield from ((f"GET {path}", "GET", path) for path in paths)
+    for template, handlers in re.findall(r'\.route\("([^"]+)", (.*)', source):
+        path = "/ws/v1/cluster" + re.sub(r"\{.*?\}", "1", template)
+        for method in re.findall(r"\b(get|put|post)\(", handlers):
+            yield f"{method.upper()} {path}", method.upper(), path
+
+
 def token(cluster, *flags):
     return cluster.creel("token", "create", *flags).stdout.strip()
 
@@ -73,16 +84,15 @@ def busy(cluster):
 
 
 def statuses(cluster, **how):
-    found = {name: request(cluster, *rest, **how)[0] for name, *rest in routes(cluster)}
-    assert len(found) > 20
+    table = [*routes(cluster), *undescribed_routes()]
+    found = {name: request(cluster, *rest, **how)[0] for name, *rest in table}
+    assert len(found) > 45
     return found
 
 
 @needs_root
 def test_another_local_user_is_refused_on_every_route(busy):
     assert set(statuses(busy, uid=NOBODY).values()) == {401}
-    for path in ["/metrics", "/ws/v1/cluster/apps", "/proxy/1/", "/api/v1/openapi.json"]:
-        assert request(busy, "GET", path, uid=NOBODY)[0] == 401
 
 
 @pytest.mark.parametrize(
