@@ -18,6 +18,10 @@ import pytest
 from harness import CREEL, REPO, Client
 
 NOBODY = 65534
+NODE_CALLS = [
+    ("ResourceTracker", method)
+    for method in ["registerNodeManager", "nodeHeartbeat", "unRegisterNodeManager"]
+]
 FOR_OWNERS = {"PATCH /jobs/{id}", "POST /jobs/{id}/kill", "GET /jobs/{id}/logs"}
 FOR_ADMINS = re.compile(r"/cluster/|/queues/reload|/tokens|/link|(POST|DELETE) /nodes/")
 
@@ -199,7 +203,8 @@ class Rpc:
     def call(self, protocol, method, body=b""):
         if self.refusal:
             return self.refusal
-        name = f"org.apache.hadoop.yarn.api.{protocol}PB".encode()
+        package = "server.api" if protocol == "ResourceTracker" else "api"
+        name = f"org.apache.hadoop.yarn.{package}.{protocol}PB".encode()
         self.send(1, field(1, method.encode()) + field(2, name) + field(3, 1), body)
         return self.receive()
 
@@ -213,6 +218,7 @@ def calls():
     for method in sorted(methods):
         for protocol in ["ApplicationClientProtocol", "ApplicationMasterProtocol"]:
             yield protocol, method
+    yield from NODE_CALLS
 
 
 @needs_root
@@ -231,10 +237,12 @@ def test_a_revoked_token_is_refused_on_every_call_even_on_an_open_connection(bus
         assert b"is revoked" in Rpc(busy, secret=secret).call(*call), call
 
 
-def test_another_users_token_neither_kills_a_job_nor_plays_its_master(busy):
+def test_another_users_token_neither_kills_a_job_nor_plays_a_master_or_node(busy):
     timestamp = json.loads(request(busy, "GET", "/api/v1/cluster")[1])["cluster_timestamp"]
     job = field(1, field(1, 1) + field(2, timestamp))
     rpc = Rpc(busy, secret=token(busy, "ada"))
     assert b"only its owner" in rpc.call("ApplicationClientProtocol", "forceKillApplication", job)
     for method in ["registerApplicationMaster", "allocate", "finishApplicationMaster"]:
         assert b"AccessControlException" in rpc.call("ApplicationMasterProtocol", method)
+    for call in NODE_CALLS:
+        assert b"RpcNoSuchMethodException" in rpc.call(*call), call
