@@ -3,8 +3,8 @@
 import os
 import socket
 import subprocess
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,12 +14,10 @@ HERE = Path(__file__).resolve().parents[2] / "conformance"
 CACHE = HERE.parent / ".cache/conformance"
 JARS = f"{CACHE}/hadoop/*"
 QUEUES = HERE / "queues.xml"
+OPENS = "--add-opens=java.base/java.lang=ALL-UNNAMED"
 # Short-lived JVMs on a small machine start sooner this way.
-JVM_FLAGS = [
-    "-XX:TieredStopAtLevel=1",
-    "-XX:+UseSerialGC",
-    "--add-opens=java.base/java.lang=ALL-UNNAMED",
-]
+JVM_FLAGS = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", OPENS]
+SMALL_SERVER = [*JVM_FLAGS, "-Xmx512m"]
 SERVERS = "org.apache.hadoop.yarn.server"
 
 Settings = Mapping[str, object]
@@ -35,10 +33,12 @@ def write_settings(path: Path, settings: Settings) -> None:
     ElementTree.ElementTree(configuration).write(path)
 
 
-def java_command(conf: str | Path, *arguments: str | Path) -> list[str]:
+def java_command(
+    conf: str | Path, *arguments: str | Path, flags: Sequence[str] = JVM_FLAGS
+) -> list[str]:
     classpath = f"{conf}:{CACHE}/build/classes:{JARS}"
     logging = f"-Dlog4j.configuration=file:{HERE}/log4j.properties"
-    return ["java", *JVM_FLAGS, logging, "-cp", classpath, *map(str, arguments)]
+    return ["java", logging, *flags, "-cp", classpath, *map(str, arguments)]
 
 
 def java(
@@ -63,14 +63,16 @@ def is_listening(port: int) -> bool:
 
 
 @contextmanager
-def server(folder: Path, main: str, settings: Settings) -> Iterator[subprocess.Popen[bytes]]:
+def server(
+    folder: Path, main: str, settings: Settings, flags: Sequence[str]
+) -> Iterator[subprocess.Popen[bytes]]:
     write_settings(folder / "yarn-site.xml", {"hadoop.tmp.dir": folder, **settings})
     with (folder / "server.log").open("w") as log:
         # Stock containers find Java through the NodeManager's JAVA_HOME.
         java_home = Path(subprocess.getoutput("realpath $(command -v java)")).parent.parent
         environment = {"JAVA_HOME": str(java_home), **os.environ}
         process = subprocess.Popen(
-            java_command(folder, "-Xmx512m", main), stdout=log, stderr=log, env=environment
+            java_command(folder, main, flags=flags), stdout=log, stderr=log, env=environment
         )
     try:
         yield process
@@ -82,7 +84,9 @@ def server(folder: Path, main: str, settings: Settings) -> Iterator[subprocess.P
 
 
 @contextmanager
-def node_manager(folder: Path, tracker_port: int) -> Iterator[subprocess.Popen[bytes]]:
+def node_manager(
+    folder: Path, tracker_port: int, flags: Sequence[str] = SMALL_SERVER
+) -> Iterator[subprocess.Popen[bytes]]:
     """A stock NodeManager of 8 GB and 8 cores."""
     settings = {
         "hostname": "localhost",
@@ -98,22 +102,33 @@ def node_manager(folder: Path, tracker_port: int) -> Iterator[subprocess.Popen[b
     }
     named = {f"yarn.nodemanager.{name}": value for name, value in settings.items()}
     named["yarn.resourcemanager.resource-tracker.address"] = f"127.0.0.1:{tracker_port}"
-    with server(folder, f"{SERVERS}.nodemanager.NodeManager", named) as process:
+    with server(folder, f"{SERVERS}.nodemanager.NodeManager", named, flags) as process:
         yield process
+
+
+@contextmanager
+def resource_manager(
+    folder: Path, settings: Settings, flags: Sequence[str] = SMALL_SERVER
+) -> Iterator[tuple[subprocess.Popen[bytes], dict[str, int]]]:
+    """With the capacity-scheduler.xml in `folder`. Gives its ports by setting, once they answer."""
+    services = ["", "scheduler.", "resource-tracker.", "admin.", "webapp."]
+    ports = {f"{service}address": free_port() for service in services}
+    places = {name: f"127.0.0.1:{port}" for name, port in ports.items()}
+    places |= {"hostname": "127.0.0.1", "bind-host": "127.0.0.1"}
+    named = {f"yarn.resourcemanager.{name}": place for name, place in places.items()}
+    main = f"{SERVERS}.resourcemanager.ResourceManager"
+    with server(folder, main, {**named, **settings}, flags) as process:
+        eventually(
+            lambda: process.poll() is not None or all(map(is_listening, ports.values())), 400
+        )
+        assert process.poll() is None, (folder / "server.log").read_text()[-6000:]
+        yield process, ports
 
 
 @contextmanager
 def real_yarn(folder: Path) -> Iterator[tuple[Path, str]]:
     """A ResourceManager with one NodeManager. Gives its settings' folder and its URL."""
-    ports = {
-        name: free_port() for name in ["", "scheduler.", "resource-tracker.", "admin.", "webapp."]
-    }
-    settings: dict[str, object] = {
-        f"yarn.resourcemanager.{name}address": f"127.0.0.1:{port}" for name, port in ports.items()
-    }
-    settings |= {
-        "yarn.resourcemanager.hostname": "127.0.0.1",
-        "yarn.resourcemanager.bind-host": "127.0.0.1",
+    settings = {
         "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 100,
         "yarn.scheduler.maximum-allocation-vcores": 8,
         "yarn.cluster.max-application-priority": 10,
@@ -121,12 +136,8 @@ def real_yarn(folder: Path) -> Iterator[tuple[Path, str]]:
     manager = folder / "manager"
     manager.mkdir()
     (manager / "capacity-scheduler.xml").symlink_to(QUEUES)
-    with ExitStack() as servers:
-        main = f"{SERVERS}.resourcemanager.ResourceManager"
-        process = servers.enter_context(server(manager, main, settings))
-        servers.enter_context(node_manager(folder / "node", ports["resource-tracker."]))
-        eventually(
-            lambda: process.poll() is not None or all(map(is_listening, ports.values())), 400
-        )
-        assert process.poll() is None, (manager / "server.log").read_text()[-6000:]
-        yield manager, f"http://127.0.0.1:{ports['webapp.']}"
+    with (
+        resource_manager(manager, settings) as (_, ports),
+        node_manager(folder / "node", ports["resource-tracker.address"]),
+    ):
+        yield manager, f"http://127.0.0.1:{ports['webapp.address']}"

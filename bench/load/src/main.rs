@@ -1,0 +1,48 @@
+//! A load generator that any YARN manager takes for a cluster. It prints JSON, a line at a time.
+//!
+//! All of it runs on one thread, so that it never takes more than a core from the manager.
+
+mod master;
+mod mixed;
+mod node;
+mod posts;
+mod spawn;
+mod steady;
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+enum Command {
+    /// Masters that never finish, with a reading every tenth of a second until it is stopped
+    Steady(steady::Args),
+    /// A stream of small jobs with whole-node jobs among them, with a line for each job
+    Mixed(mixed::Args),
+    /// Submit jobs over HTTP as fast as they are accepted
+    Posts(posts::Args),
+    /// Start and reap processes with no manager at all
+    Spawn(spawn::Args),
+}
+
+/// Hadoop has a port for each protocol. Creel takes all three on one.
+#[derive(clap::Args, Clone, Copy)]
+struct Manager {
+    #[arg(long)]
+    clients: SocketAddr,
+    #[arg(long)]
+    masters: SocketAddr,
+    #[arg(long)]
+    tracker: SocketAddr,
+}
+
+fn main() -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    match Command::parse() {
+        Command::Steady(args) => runtime.block_on(steady::run(args)),
+        Command::Mixed(args) => runtime.block_on(mixed::run(args)),
+        Command::Posts(args) => runtime.block_on(posts::run(args)),
+        Command::Spawn(args) => spawn::run(args),
+    }
+}

@@ -1,0 +1,118 @@
+"""The figures as Markdown tables and as a chart. A peer counts with its best settings."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from matplotlib.figure import Figure
+from support import Figures
+
+
+@dataclass
+class Contest:
+    measure: str
+    title: str
+    peer: str
+    # How many times better Creel aims to be.
+    goal: float | None
+    more_is_better: bool = False
+
+
+CONTESTS = [
+    Contest("containers", "Containers granted and finished a second", "YARN", 10, True),
+    Contest("cpu", "Manager's CPU for each container, µs", "YARN", 10),
+    Contest("memory", "Manager's memory at that load, MB", "YARN", 10),
+    Contest("grant", "Request to grant, 99th percentile, ms", "YARN", 10),
+    Contest("grant median", "Request to grant, median, ms", "YARN", None),
+    Contest("ready", "Start to ready, ms", "YARN", 20),
+    Contest("tasks", "Tasks a second", "HyperQueue", 1.5, True),
+    Contest("tasks", "Tasks a second", "Slurm", 10, True),
+    Contest("tasks", "Tasks a second", "Nomad", 10, True),
+    Contest("tasks", "Tasks a second", "Bare loop", None, True),
+    Contest("submissions", "Submissions a second", "Slurm", 5, True),
+    Contest("submissions", "Submissions a second", "Nomad", 5, True),
+    Contest("spark", "Small Spark job, own client settings, s", "YARN", 1 / 0.7),
+    Contest("spark equal", "Small Spark job, equal client settings, s", "YARN", 1),
+    Contest("spark standalone", "Small Spark job, s", "Spark standalone", 1 / 1.2),
+    Contest("utilisation", "Mixed load: memory in use, %", "YARN", 1, True),
+    Contest("large wait", "Mixed load: whole-node containers' wait, s", "YARN", 1),
+    Contest("small wait", "Mixed load: small containers' wait, s", "YARN", None),
+]
+AT_SCALE = {
+    "lost nodes": "Nodes dropped",
+    "why": "`creel why`, ms",
+    "jobs": "`creel jobs`, ms",
+    "held cpu": "Manager's CPU, % of a core",
+    "held memory": "Manager's memory, MB",
+    "restart": "Restart to the first new grant, s",
+    "restart whole": "Restart to every node and container back, s",
+}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def spread(values: list[float]) -> str:
+    extremes = f" ({number(min(values))}–{number(max(values))})" if len(values) > 1 else ""
+    return number(median(values)) + extremes
+
+
+@dataclass
+class Result:
+    contest: Contest
+    ours: list[float]
+    rival: str
+    theirs: list[float]
+
+    @property
+    def times_better(self) -> float:
+        ratio = median(self.ours) / median(self.theirs)
+        return ratio if self.contest.more_is_better else 1 / ratio
+
+    @property
+    def falls_short(self) -> bool:
+        return self.times_better < (self.contest.goal or 0)
+
+
+def results(figures: Figures) -> list[Result]:
+    def best(contest: Contest, family: str) -> tuple[str, list[float]]:
+        systems = [it for it in figures.values[contest.measure].items() if it[0].startswith(family)]
+        return (max if contest.more_is_better else min)(systems, key=lambda it: median(it[1]))
+
+    held = [contest for contest in CONTESTS if contest.measure in figures.values]
+    return [Result(it, best(it, "Creel")[1], *best(it, it.peer)) for it in held]
+
+
+def tables(figures: Figures) -> str:
+    lines = ["| Measure | Creel | Best of the peer | Its figure | Times better | Goal |"]
+    lines.append("|---" * 6 + "|")
+    for result in results(figures):
+        goal = f"{result.contest.goal:.3g}" if result.contest.goal else ""
+        cells = [result.contest.title, spread(result.ours), result.rival, spread(result.theirs)]
+        cells += [number(result.times_better), f"{goal}, **missed**" if result.falls_short else goal]
+        lines.append(f"| {' | '.join(cells)} |")
+    lines += ["", "| At 10,000 nodes and 100,000 containers | Creel |", "|---|---|"]
+    for measure, title in AT_SCALE.items():
+        if measure in figures.values:
+            lines.append(f"| {title} | {spread(figures.values[measure]['Creel'])} |")
+    return "\n".join(lines)
+
+
+def draw(figures: Figures, path: Path) -> None:
+    shown = results(figures)[::-1]
+    figure = Figure(figsize=(9, 1.2 + 0.32 * len(shown)), layout="constrained")
+    axes = figure.subplots()
+    for row, result in enumerate(shown):
+        ratio = result.times_better
+        axes.barh(row, ratio - 1, left=1, color="#c4532d" if result.falls_short else "#2d7d8c")
+        axes.plot(result.contest.goal or [], [row] if result.contest.goal else [], "k|", ms=14)
+        axes.text(max(ratio, result.contest.goal or 1, 1) * 1.1, row, number(ratio), va="center")
+    labels = [f"{it.contest.title.rsplit(', ', 1)[0]} · {it.contest.peer}" for it in shown]
+    axes.set_yticks(range(len(shown)), labels)
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.margins(x=0.12)
+    axes.set_xlabel("Times better than the peer at its best. A tick marks the goal.")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -1,0 +1,84 @@
+"""A small Spark job in client mode, on real nodes, from `spark-submit`'s start to its exit."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+import pyspark
+from hadoop import OPENS, free_port, is_listening, node_manager
+from managers import QUIET_JVM, YARNS
+from support import REPEATS, REPO, Figures, daemon, fetch, run, scratch, seconds_to, until
+
+from harness import Cluster
+
+SPARK_HOME = Path(pyspark.__file__).parent
+SPARK = {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": "127.0.0.1"}
+# Two executors of one core on every system.
+SIZE = ["spark.executor.instances=2", "spark.executor.cores=1", "spark.cores.max=2"]
+
+
+def build(folder: Path) -> Path:
+    source = REPO / "tests/e2e/jobs/Sums.java"
+    run(["javac", "-proc:none", "-cp", f"{SPARK_HOME}/jars/*", "-d", folder / "classes", source])
+    archive = shutil.make_archive(str(folder / "sums"), "zip", folder / "classes")
+    return Path(archive).rename(folder / "sums.jar")
+
+
+def time_runs(jar: Path, master: str, env: Mapping[str, str]) -> list[float]:
+    """After one run that warms the servers and the file cache."""
+    settings = [*SIZE, f"spark.yarn.stagingDir={jar.parent.as_uri()}"]
+    flags = [word for setting in settings for word in ["--conf", setting]]
+    command = [f"{SPARK_HOME}/bin/spark-submit", f"--master={master}", *flags, "--class=Sums"]
+
+    def submit() -> None:
+        assert "sums {0=6, 1=4}" in run([*command, jar], {**env, **SPARK})
+
+    return [seconds_to(submit) for _ in range(1 + REPEATS)][1:]
+
+
+def on_standalone(jar: Path, folder: Path) -> list[float]:
+    port, page = free_port(), free_port()
+    env = os.environ | SPARK | {"SPARK_SCALA_VERSION": "2.13"}
+    launcher, package = f"{SPARK_HOME}/bin/spark-class", "org.apache.spark.deploy"
+    address, log = f"spark://127.0.0.1:{port}", folder / "spark.log"
+    master = [f"{package}.master.Master", "-h", "127.0.0.1", "-p", str(port), "--webui-port"]
+    worker = [f"{package}.worker.Worker", "-h", "127.0.0.1", "-c", "8", "-m", "8g", "-d"]
+    with daemon([launcher, *master, str(page)], log, env):
+        until("Spark's master", lambda: is_listening(port))
+        with daemon([launcher, *worker, folder / "work", address], log, env):
+            until("its worker", lambda: fetch(f"http://127.0.0.1:{page}/json/")["aliveworkers"])
+            return time_runs(jar, address, env)
+
+
+def spark(figures: Figures) -> None:
+    def record(system: str, runs: list[float], *measures: str) -> None:
+        for measure in measures:
+            for seconds in runs:
+                figures.add(measure, system, seconds)
+
+    with scratch() as folder:
+        jar = build(folder)
+        with closing(Cluster(folder, "--memory", "8g", "--cores", "8")) as cluster:
+            # The settings that `creel env` hands out are Creel's defaults, and the equal ones.
+            given = (Path(cluster.env["SPARK_CONF_DIR"]) / "spark-defaults.conf").read_text()
+            runs = time_runs(jar, "yarn", cluster.env)
+            record("Creel", runs, "spark", "spark equal", "spark standalone")
+        kept = [line for line in given.splitlines() if not line.startswith("spark.hadoop.")]
+        (folder / "spark-defaults.conf").write_text("\n".join(kept))
+        for name, start in YARNS.items():
+            # On one node, the other tuned manager differs only by a slower heartbeat.
+            if "1 s" in name:
+                continue
+            flags = QUIET_JVM if "tuned" in name else [OPENS]
+            with (
+                scratch() as home,
+                start(home) as manager,
+                node_manager(home / "node", manager.ports[2], flags),
+            ):
+                env = manager.environment()
+                record(name, time_runs(jar, "yarn", env), "spark")
+                equal = env | {"SPARK_CONF_DIR": str(folder)}
+                record(name, time_runs(jar, "yarn", equal), "spark equal")
+        record("Spark standalone", on_standalone(jar, folder), "spark standalone")

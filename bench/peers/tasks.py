@@ -1,0 +1,104 @@
+"""One job of many `/bin/true` tasks, from its submission until the last is known to have ended."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import hyperqueue
+import nomad
+import slurm
+from support import CREEL, LOAD, PATIENCE_S, REPEATS, Figures, daemon, fetch, run, scratch
+from support import seconds_to, until
+
+from harness import Cluster
+
+TRUE = "/bin/true"
+# Each system is tried with a slot for each core, and with many.
+SLOT_COUNTS = [2, 32]
+# A process of its own, so that its forks do not copy the client's list of tasks.
+HYPERQUEUE_CLUSTER = """
+import signal, sys
+from hyperqueue.cluster import LocalCluster, WorkerConfig
+cluster = LocalCluster(sys.argv[1], WorkerConfig(cores=int(sys.argv[2])))
+print("ready", flush=True)
+signal.pause()
+"""
+
+# Takes a count of tasks, and gives the seconds that they took.
+Timer = Callable[[int], float]
+
+
+@contextmanager
+def on_creel(folder: Path, slots: int) -> Iterator[Timer]:
+    with closing(Cluster(folder, "--memory", "8g", "--cores", str(slots))) as cluster:
+        assert cluster.json("nodes")[0]["enforcement"].startswith("cgroup")
+        command = [CREEL, "run", "--memory=64m", "--count"]
+        yield lambda count: seconds_to(run, [*command, str(count), TRUE], cluster.env)
+
+
+@contextmanager
+def on_hyperqueue(folder: Path, slots: int) -> Iterator[Timer]:
+    def time(count: int) -> float:
+        job = hyperqueue.Job(default_workdir=folder)
+        for _ in range(count):
+            job.program([TRUE], stdout=None, stderr=None)
+        # Python's share of describing the tasks is left out of the time.
+        description = job._build(client)
+        connection = client.connection
+
+        def submit_and_wait() -> None:
+            failed = connection.wait_for_jobs([connection.submit_job(description)], lambda _: None)
+            assert not failed
+
+        return seconds_to(submit_and_wait)
+
+    log = folder / "hyperqueue.log"
+    with daemon([sys.executable, "-c", HYPERQUEUE_CLUSTER, folder / "server", str(slots)], log):
+        until("HyperQueue", lambda: "ready" in log.read_text())
+        client = hyperqueue.Client(folder / "server")
+        yield time
+
+
+@contextmanager
+def on_slurm(folder: Path, slots: int) -> Iterator[Timer]:
+    def submit_and_wait(count: int) -> None:
+        array = [f"--array=1-{count}", "--output=/dev/null", f"--wrap={TRUE}"]
+        job = run(["sbatch", "--parsable", *array], env).strip()
+        until("Slurm's tasks", lambda: not run(["squeue", "-h"], env), 0.2, PATIENCE_S)
+        states = run(["squeue", "-hr", "-t", "all", "-j", job, "-o", "%T"], env).split()
+        assert states == ["COMPLETED"] * count, states
+
+    with slurm.cluster(folder, slots) as env:
+        yield lambda count: seconds_to(submit_and_wait, count)
+
+
+@contextmanager
+def on_nomad(folder: Path, slots: int) -> Iterator[Timer]:
+    def submit_and_wait(count: int) -> None:
+        name = f"job{len(fetch(f'{url}/v1/jobs'))}"
+        fetch(f"{url}/v1/jobs", nomad.job(name, count))
+        summary = f"{url}/v1/job/{name}/summary"
+        until("Nomad's tasks", lambda: fetch(summary)["Summary"]["all"]["Complete"] == count)
+
+    with nomad.cluster(folder, slots) as url:
+        yield lambda count: seconds_to(submit_and_wait, count)
+
+
+def tasks(figures: Figures) -> None:
+    for _ in range(REPEATS):
+        seconds = seconds_to(run, [LOAD, "spawn", "--count=10000", TRUE])
+        figures.add("tasks", "Bare loop", 10_000 / seconds)
+    # The slower two get a count that keeps their slots busy for several rounds.
+    systems = [
+        ("Creel", on_creel, lambda slots: 10_000),
+        ("HyperQueue", on_hyperqueue, lambda slots: 10_000),
+        ("Slurm", on_slurm, lambda slots: 6 * slots),
+        ("Nomad", on_nomad, lambda slots: 6 * slots),
+    ]
+    for name, start, count_for in systems:
+        for slots in SLOT_COUNTS:
+            count = count_for(slots)
+            with scratch() as folder, start(folder, slots) as time:
+                for _ in range(REPEATS):
+                    figures.add("tasks", f"{name}, {slots} slots", count / time(count))
