@@ -12,9 +12,9 @@ use nix::sys::time::TimeValLike;
 
 const MEASURED: u64 = 300_000;
 const SHAPES: usize = 50;
-/// Containers run for up to a minute, in ticks of 1 ms.
-const TICK: Span = Span(1);
-const LONGEST_RUN_TICKS: usize = 60_000;
+/// Containers run for up to a minute.
+const TICK: Span = Span(50);
+const LONGEST_RUN_TICKS: usize = 1200;
 
 #[derive(Clone, Copy)]
 struct Setup {

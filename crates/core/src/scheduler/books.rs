@@ -196,7 +196,8 @@ impl Scheduler {
     pub(super) fn weigh_user(&mut self, id: AccountId) {
         let is_over = self.is_over_share(id);
         if std::mem::replace(&mut self.accounts[id].is_over_share, is_over) != is_over {
-            let lanes: Vec<_> = self.accounts[id].lanes.values().copied().collect();
+            let mut lanes: Vec<_> = self.accounts[id].lanes.values().copied().collect();
+            lanes.sort_unstable();
             lanes.into_iter().for_each(|lane| self.relist(lane));
         }
     }

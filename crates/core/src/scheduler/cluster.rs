@@ -67,9 +67,8 @@ impl Scheduler {
             self.sizes[size] =
                 Self::size_of(self.sizes.key(size), &self.units, &self.nodes, &self.config);
         }
-        for shape in self.shapes.ids() {
-            self.shapes[shape].party = Self::party_of(self.shapes.key(shape), &self.sizes);
-        }
+        self.sieve = Default::default();
+        self.shapes.ids().into_iter().for_each(|shape| self.measure_shape(shape));
         self.prospects.wake_all();
     }
 

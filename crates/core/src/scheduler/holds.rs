@@ -61,7 +61,7 @@ impl Scheduler {
 
     /// A queue at its maximum may claim quota that it has yet to release, but not one over it.
     fn may_claim_quota(&self, id: AskId) -> bool {
-        let (job, cost) = (self.job_of(id), self.shape_of(id).party.total());
+        let (job, cost) = (self.job_of(id), self.shape_of(id).total);
         let stays = if job.is_array() { Room::ZERO } else { job.running() };
         self.queues.lineage(job.queue).map(|id| &self.queues[id]).all(|queue| {
             cost.fits_in(&queue.headroom())
@@ -122,7 +122,7 @@ impl Scheduler {
 
     /// Adds the seats to the ask's holds.
     pub(super) fn take_seats(&mut self, id: AskId, seats: &[Seat]) {
-        let cost = self.shape_of(id).party.total();
+        let cost = self.shape_of(id).total;
         let is_funded = self.full_queue(self.job_of(id).queue, &cost).is_none();
         for seat in seats {
             let held = self.seat_on(seat.node);

@@ -9,7 +9,7 @@ use crate::RequestId;
 use crate::Role;
 use crate::state::jobs::{Rank, Stage};
 use crate::state::queues::Lane;
-use crate::state::table::{AccountId, AskId, Id, JobSlot, LaneId, QueueId, grown};
+use crate::state::table::{AccountId, AskId, JobSlot, LaneId, QueueId};
 
 /// The stay of work that leaves whenever it is told to, and of work with no time limit.
 pub(super) const ON_DEMAND: Span = Span::ZERO;
@@ -97,16 +97,14 @@ impl Scheduler {
             return;
         }
         let (leaf, shape, stay) = (account.queue, lane.shape, lane.stay);
-        let line = grown(&mut self.queues[leaf].lines, shape.index());
-        let was_wanted = !line.lanes.is_empty();
-        old.inspect(|old| _ = line.lanes.remove(old));
-        line.lanes.extend(new);
-        let head = line.lanes.first().copied().unwrap_or_default();
-        if std::mem::replace(&mut line.head, head) != head || !was_wanted {
-            line.reckon_overdue(&self.asks);
-        }
-        if was_wanted == line.lanes.is_empty() {
-            self.queues.set_wanted(leaf, shape, !was_wanted);
+        let lines = &mut self.queues[leaf].lines;
+        if let Some([before, after]) = lines.replace(shape, old, new) {
+            if let Some(head) = after.map(|head| &self.asks[head.ask]) {
+                lines.set_overdue_from(shape, head.since.max(lines.served(shape)) + head.patience);
+            }
+            if before.is_some() != after.is_some() {
+                self.queues.set_wanted(leaf, shape, after.is_some());
+            }
         }
         if new.is_none() {
             self.shapes[shape].by_stay.remove(&(stay, id));

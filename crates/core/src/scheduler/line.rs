@@ -2,12 +2,12 @@
 
 use super::Scheduler;
 use crate::state::bits::Bits;
-use crate::state::jobs::Rank;
+use crate::state::jobs::{Job, Rank};
 use crate::state::packing::Seat;
-use crate::state::queues::{Line, ROOT};
+use crate::state::queues::ROOT;
 use crate::state::room::Room;
 use crate::state::shapes::{Prospects, Shape};
-use crate::state::table::{AskId, Id, JobSlot, QueueId, ShapeId, grown};
+use crate::state::table::{AskId, Id, JobSlot, QueueId, ShapeId};
 use crate::{Blocked, Decision, NodeId, RequestId, Role};
 
 /// With this many containers running, the next few grants are only a moment away.
@@ -54,30 +54,36 @@ impl Scheduler {
             return None;
         }
         if queue.is_leaf {
-            let heads = shapes.iter().map(|shape| (&queue.lines[shape.index()].head, shape));
-            let may_act = |(head, shape): &(&Rank, _)| {
+            let heads = queue.lines.in_order(&shapes).map(|shape| (queue.lines.head(shape), shape));
+            let mut heads = heads.filter(|(head, shape)| {
                 !head.is_over_share || self.prospects.live.contains(*shape)
-            };
-            return heads.filter(may_act).map(|(head, _)| head).min().map(|head| head.ask);
-        }
-        let mut tried = None;
-        loop {
-            let turns = queue.children.iter().filter_map(|&child| {
-                let standing = &standings[child.index()];
-                standing.wanted.meets(&shapes, &standing.refused).then_some((standing.share, child))
             });
-            let turn = turns.filter(|&turn| Some(turn) > tried).min()?;
-            if let Some(ask) = self.next_in(turn.1, &shapes) {
+            return heads.next().map(|(head, _)| head.ask);
+        }
+        let mut untried = 0;
+        loop {
+            let mut least = u128::MAX;
+            for &child in &queue.children {
+                let standing = &standings[child.index()];
+                // One number compares faster than a pair.
+                let turn = u128::from(standing.share) << 32 | u128::from(child.0);
+                if (untried..least).contains(&turn)
+                    && standing.wanted.meets(&shapes, &standing.refused)
+                {
+                    least = turn;
+                }
+            }
+            untried = least.checked_add(1)?;
+            if let Some(ask) = self.next_in(QueueId(least as u32), &shapes) {
                 return Some(ask);
             }
-            tried = Some(turn);
         }
     }
 
     pub(super) fn limit_on(&self, id: AskId) -> Option<Limit> {
         let (job, shape) = (self.job_of(id), self.shape_of(id));
         let (leaf, account) = (&self.queues[job.queue], &self.accounts[job.account]);
-        let (master, total) = (self.master_cost(id), shape.party.total());
+        let (master, total) = (self.master_cost(id), &shape.total);
         if let Some(master) = master {
             if let Some(starved) = self.rescuing {
                 return Some(Limit::Rescue(starved));
@@ -89,13 +95,13 @@ impl Scheduler {
         }
         // Masters alone never use up a user's limit, nor does a gang that is missing a member:
         // they would wait for ever.
-        if leaf.limits.per_user.is_some_and(|limit| account.charged.has_reached(&limit, &total))
+        if leaf.limits.per_user.is_some_and(|limit| account.charged.has_reached(&limit, total))
             && (master.is_some() || account.charged != account.masters)
             && !job.is_broken_gang()
         {
             return Some(Limit::User);
         }
-        self.full_queue(job.queue, &total).map(Limit::Queue)
+        self.full_queue(job.queue, total).map(Limit::Queue)
     }
 
     pub(super) fn master_cost(&self, id: AskId) -> Option<Room> {
@@ -113,7 +119,7 @@ impl Scheduler {
     fn refuse_what_exceeds(&mut self, queue: QueueId) {
         let headroom = self.queues[queue].headroom();
         let standing = &mut self.queues.standings[queue.index()];
-        let exceeds = |&shape: &ShapeId| !self.shapes[shape].party.total().fits_in(&headroom);
+        let exceeds = |&shape: &ShapeId| !self.shapes[shape].total.fits_in(&headroom);
         standing.refused = standing.wanted.iter().filter(exceeds).collect();
     }
 
@@ -121,6 +127,7 @@ impl Scheduler {
     pub(super) fn try_start(&mut self, id: AskId) -> bool {
         if self.shape_of(id).key.is_single() {
             if let Some(node) = self.find_node(id) {
+                self.shapes[self.asks[id].shape].last_fitted = self.serial;
                 self.start(id, &[Seat::one(node)], None);
                 return true;
             }
@@ -170,9 +177,9 @@ impl Scheduler {
     /// Restarts the clock by which the ask's line counts as passed over.
     pub(super) fn mark_served(&mut self, id: AskId) {
         let (leaf, shape) = (self.job_of(id).queue, self.asks[id].shape);
-        let line = grown(&mut self.queues[leaf].lines, shape.index());
-        line.served = self.now;
-        line.overdue = self.now + self.asks[id].patience;
+        let lines = &mut self.queues[leaf].lines;
+        lines.set_served(shape, self.now);
+        lines.set_overdue_from(shape, self.now + self.asks[id].patience);
     }
 
     /// Before a queue serves `next`, it serves a larger request that has been passed too long.
@@ -180,24 +187,18 @@ impl Scheduler {
         if self.policy.blocked != Blocked::Hold || self.prospects.holdable.is_empty() {
             return false;
         }
-        let (job, served) = (self.job_of(next), self.shape_of(next).party.total());
+        let Job { queue: leaf, priority, .. } = *self.job_of(next);
         let Prospects { holdable, live, plentiful, .. } = &self.prospects;
-        let shapes = self.queues.standings[job.queue.index()]
-            .wanted
-            .and(holdable)
-            .without(&plentiful.without(live));
-        let mut passed: Option<&Rank> = None;
-        for shape in shapes.iter() {
-            let Line { head, overdue, .. } = &self.queues[job.queue].lines[shape.index()];
-            if *overdue <= self.now
-                && passed.is_none_or(|best| head < best)
-                && !head.is_over_share
-                && head.priority.0 >= job.priority
-                && !self.shapes[shape].party.total().fits_in(&served)
-            {
-                passed = Some(head);
-            }
+        let shapes = self.queues[leaf].lines.overdue(self.now).and(holdable);
+        let shapes = shapes.without(&plentiful.without(live));
+        if shapes.is_empty() {
+            return false;
         }
+        let (lines, served) = (&self.queues[leaf].lines, &self.shape_of(next).total);
+        let larger = lines.in_order(&shapes).filter(|&it| !self.shapes[it].total.fits_in(served));
+        // Those that follow are further over their share, or lower in priority.
+        let passed = larger.map(|shape| lines.head(shape)).next();
+        let passed = passed.filter(|head| !head.is_over_share && head.priority.0 >= priority);
         let Some(&Rank { ask, .. }) = passed else { return false };
         match self.limit_on(ask) {
             None if self.prospects.live.contains(self.asks[ask].shape) && self.try_start(ask) => {}

@@ -13,6 +13,7 @@ mod holds;
 mod jobs;
 mod lanes;
 mod line;
+mod openings;
 mod order;
 mod placeholders;
 mod placement;
@@ -28,6 +29,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use creel_types::{JobId, Time};
 use rustc_hash::FxHashMap;
 
+use self::openings::Opening;
 use self::timers::Timers;
 use crate::state::history::History;
 use crate::state::jobs::{Ask, Job, Tenant};
@@ -35,6 +37,7 @@ use crate::state::nodes::Nodes;
 use crate::state::queues::{Account, Lane, Queues};
 use crate::state::room::{Dimensions, Room};
 use crate::state::shapes::{Prospects, Shape, ShapeKey, Size, SizeKey};
+use crate::state::sieve::Sieve;
 use crate::state::table::*;
 use crate::{Decision, Event, NodeId, Policy, QueueConfig, Rejected};
 
@@ -61,6 +64,8 @@ pub struct Scheduler {
     tenants: Table<TenantId, Tenant>,
     sizes: Interner<SizeId, SizeKey, Size>,
     shapes: Interner<ShapeId, ShapeKey, Shape>,
+    /// Knows a party by its least member.
+    sieve: Sieve,
     history: History,
 
     held_nodes: BTreeSet<NodeId>,
@@ -74,6 +79,7 @@ pub struct Scheduler {
     rescuing: Option<JobSlot>,
 
     prospects: Prospects,
+    openings: Vec<Opening>,
     agenda: Agenda,
     timers: Timers,
     decisions: Vec<Decision>,
@@ -151,11 +157,7 @@ impl Scheduler {
             self.review();
             self.serve();
         }
-        // What is still live has not been ruled out anywhere.
-        self.wake_shapes();
-        self.prospects.roaming = self.prospects.live.clone();
-        self.prospects.freed_seen = 0;
-        self.nodes.freed.clear();
+        self.close_openings();
         self.agenda.is_due = self.budget == 0;
         out.append(&mut self.decisions);
     }

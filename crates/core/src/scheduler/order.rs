@@ -38,7 +38,7 @@ impl Scheduler {
     /// Shortest first ranks a request as if it had arrived this much later. That ages it without
     /// any clock: whatever comes after the handicap has passed goes behind it.
     fn handicap(&self, id: AskId) -> Span {
-        let wanted = self.shape_of(id).party.total().times(self.asks[id].wanted);
+        let wanted = self.shape_of(id).total.times(self.asks[id].wanted);
         let share = self.queues[ROOT].limits.scale.share(&wanted);
         // Before any node has joined, there is nothing to measure it against.
         let size = if share > 0.0 { share.sqrt() } else { 1.0 };

@@ -1,8 +1,8 @@
-//! Finds open room: which parked shapes a freed node wakes, and which node suits a container.
+//! Finds the open room that suits a container, or a whole party.
 
 use super::Scheduler;
 use crate::state::jobs::Locality;
-use crate::state::nodes::{Node, Nodes};
+use crate::state::nodes::Node;
 use crate::state::packing::{Offer, Packing, Seat};
 use crate::state::room::{CPU, MEMORY, Room};
 use crate::state::shapes::Size;
@@ -40,41 +40,6 @@ impl Scheduler {
         Offer { room, for_members: takes(key.size), for_master: key.master.is_some_and(takes) }
     }
 
-    /// Checks parked shapes against the nodes freed since the last call, and parks the shapes
-    /// whose freed nodes have all been used up.
-    pub(super) fn wake_shapes(&mut self) {
-        let (Nodes { freed, shrunk, .. }, prospects) = (&self.nodes, &mut self.prospects);
-        for id in prospects.live.without(&prospects.roaming).iter() {
-            let shape = &mut self.shapes[id];
-            if !shrunk.contains(&freed[shape.lead]) {
-                continue;
-            }
-            let size = &self.sizes[shape.key.size];
-            match freed[shape.lead..].iter().position(|&node| has_open(&self.nodes[node], size)) {
-                Some(skipped) => shape.lead += skipped,
-                None => prospects.live.remove(id),
-            }
-        }
-        for (lead, &node) in freed.iter().enumerate().skip(prospects.freed_seen) {
-            let node = &self.nodes[node];
-            for id in prospects.all.without(&prospects.live).iter() {
-                let shape = &mut self.shapes[id];
-                // Memory alone rules most shapes out.
-                if shape.party.each.0[MEMORY] <= node.open.0[MEMORY]
-                    && has_open(node, &self.sizes[shape.key.size])
-                {
-                    (shape.lead, shape.last_fitted) = (lead, self.serial);
-                    prospects.live.insert(id);
-                    prospects.roaming.set(id, !shape.key.is_plain());
-                } else if shape.key.master.is_some_and(|size| has_open(node, &self.sizes[size])) {
-                    prospects.wake(id);
-                }
-            }
-        }
-        prospects.freed_seen = freed.len();
-        self.nodes.shrunk.clear();
-    }
-
     /// The best node with open room for one container of the ask.
     pub(super) fn find_node(&self, id: AskId) -> Option<NodeId> {
         let (ask, shape) = (&self.asks[id], self.shape_of(id));
@@ -89,9 +54,9 @@ impl Scheduler {
             return self.least_crowded(id, size);
         }
         if self.prospects.live.contains(ask.shape) && !self.prospects.roaming.contains(ask.shape) {
-            let freed = self.nodes.freed[shape.lead..].iter().copied();
+            let freed = self.openings.iter().filter(|it| it.fits.contains(ask.shape));
             let compared = if self.nodes.len() <= COMPARED { usize::MAX } else { GLIMPSE };
-            let fitting = freed.filter(|&node| has_open(&self.nodes[node], size));
+            let fitting = freed.map(|it| it.node).filter(|&node| has_open(&self.nodes[node], size));
             return self.best_of(size, fitting.take(compared));
         }
         size.pools.iter().find_map(|&pool| self.find_in_pool(id, size, pool))
@@ -188,7 +153,7 @@ impl Scheduler {
     /// does not wait for them.
     pub(super) fn find_seats(&self, id: AskId) -> Option<Vec<Seat>> {
         let (shape, spread) = (self.shape_of(id), self.job_of(id).is_spread);
-        if !shape.party.total().fits_in(&self.nodes.open) {
+        if !shape.total.fits_in(&self.nodes.open) {
             return None;
         }
         let masters = || {
@@ -223,8 +188,9 @@ fn wants(places: &[(String, u32)], name: &str) -> bool {
 /// In millionths of the node: what would be left over, plus how much further apart that would
 /// put its spare memory and its spare cores, since either is useless without the other.
 fn waste(node: &Node, cost: &Room) -> i64 {
-    let parts =
-        |room: Room| [MEMORY, CPU].map(|i| room.0[i] * 1_000_000 / node.capacity.0[i].max(1));
-    let ([memory, cores], [memory_left, cores_left]) = (parts(node.open), parts(node.open - *cost));
+    let [(memory, memory_left), (cores, cores_left)] = [MEMORY, CPU].map(|i| {
+        let part = |amount: i64| amount * 1_000_000 / node.capacity.0[i].max(1);
+        (part(node.open.0[i]), part(node.open.0[i] - cost.0[i]))
+    });
     memory_left + cores_left + (memory_left - cores_left).abs() - (memory - cores).abs()
 }

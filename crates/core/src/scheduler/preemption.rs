@@ -45,7 +45,7 @@ impl Scheduler {
             let shapes = self.queues.standings[leaf.index()].wanted.iter();
             shapes.map(move |shape| (leaf, shape))
         });
-        let heads = heads.map(|(leaf, shape)| self.queues[leaf].lines[shape.index()].head.ask);
+        let heads = heads.map(|(leaf, shape)| self.queues[leaf].lines.head(shape).ask);
         let holders = self.held_nodes.iter().filter_map(|&node| self.nodes[node].holder());
         let mut asks: Vec<_> = heads.chain(holders).collect();
         asks.sort_by_cached_key(|&id| {
@@ -86,7 +86,7 @@ impl Scheduler {
         }
         match ask.held_nodes().len() > closed {
             true => Some(Room::ZERO),
-            false => (ask.wanted > ask.covered).then(|| self.shape_of(id).party.total()),
+            false => (ask.wanted > ask.covered).then(|| self.shape_of(id).total),
         }
     }
 

@@ -8,9 +8,9 @@ use crate::config::Settings;
 use crate::state::jobs::{Ask, Locality, LostHold};
 use crate::state::nodes::Nodes;
 use crate::state::packing::Party;
-use crate::state::room::Dimensions;
+use crate::state::room::{Dimensions, Room};
 use crate::state::shapes::{Shape, ShapeKey, Size, SizeKey};
-use crate::state::table::{AskId, Interner, JobSlot, ShapeId, SizeId};
+use crate::state::table::{AskId, JobSlot, ShapeId, SizeId};
 use crate::{Demand, Placeholders, QueueConfig, Rejected, Request, RequestId, Role};
 
 /// A request or a demand in one form, before it is accepted.
@@ -240,25 +240,31 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn party_of(key: &ShapeKey, sizes: &Interner<SizeId, SizeKey, Size>) -> Party {
-        Party {
-            each: sizes[key.size].cost,
-            count: key.count,
-            master: key.master.map(|it| sizes[it].cost),
-        }
+    /// Works out what the shape costs and where it fits, from its sizes.
+    pub(super) fn measure_shape(&mut self, id: ShapeId) {
+        let shape = &mut self.shapes[id];
+        let (member, master) =
+            (&self.sizes[shape.key.size], shape.key.master.map(|it| &self.sizes[it]));
+        shape.party =
+            Party { each: member.cost, count: shape.key.count, master: master.map(|it| it.cost) };
+        shape.total = shape.party.total();
+        let least = master.map_or(member.cost, |master| master.cost.least(&member.cost));
+        let pools = master.into_iter().chain([member]).flat_map(|size| &size.pools);
+        self.sieve.insert(id, &least, pools.copied());
     }
 
     fn acquire_shape(&mut self, key: ShapeKey) -> ShapeId {
         let shape = self.shapes.acquire(key, |&key| Shape {
             key,
-            party: Self::party_of(&key, &self.sizes),
-            lead: 0,
+            party: Party::default(),
+            total: Room::ZERO,
             last_fitted: 0,
             holders: Default::default(),
             by_stay: Default::default(),
         });
         if self.shapes.uses(shape) == 1 {
             key.master.into_iter().chain([key.size]).for_each(|size| self.sizes.retain(size));
+            self.measure_shape(shape);
             self.prospects.all.insert(shape);
             self.prospects.wake(shape);
         }
@@ -268,6 +274,7 @@ impl Scheduler {
     fn release_shape(&mut self, id: ShapeId) {
         if let Some(Shape { key, .. }) = self.shapes.release(id) {
             self.release_sizes(key.size, key.master);
+            self.sieve.remove(id);
             self.prospects.all.remove(id);
             self.prospects.holdable.remove(id);
             self.prospects.patient.remove(id);

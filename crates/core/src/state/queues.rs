@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::ops::{Index, IndexMut};
 
-use creel_types::{Resources, Span, Time};
+use creel_types::{Resources, Span};
+use rustc_hash::FxHashMap;
 
 use super::bits::Bits;
-use super::jobs::{Ask, BacklogEntry, Held, NEVER, Rank};
+use super::jobs::{BacklogEntry, Held, Rank};
+use super::lines::Lines;
 use super::room::{Dimensions, Room, Scale};
-use super::table::{AccountId, AskId, Id, LaneId, QueueId, ShapeId, Table, grown};
+use super::table::{AccountId, Id, LaneId, QueueId, ShapeId, grown};
 use crate::NodeId;
 use crate::config::{QueueConfig, Ratio, ResolvedQueue, Settings};
 
@@ -42,8 +44,7 @@ pub struct Queue {
     /// Its maximum fell, or it adopted more than its maximum.
     pub may_be_overfull: bool,
     pub accounts: BTreeMap<String, AccountId>,
-    /// By shape.
-    pub lines: Vec<Line>,
+    pub lines: Lines,
     pub behind_master_limit: Vec<LaneId>,
     /// Its jobs' holds, lowest priority first.
     pub holds: BTreeSet<(i32, NodeId)>,
@@ -89,23 +90,6 @@ pub struct Standing {
     pub refused: Bits<ShapeId>,
 }
 
-/// One leaf's lanes of one shape.
-#[derive(Clone, Default)]
-pub struct Line {
-    pub head: Rank,
-    pub served: Time,
-    /// From when its head has been passed for too long.
-    pub overdue: Time,
-    pub lanes: BTreeSet<Rank>,
-}
-
-impl Line {
-    pub fn reckon_overdue(&mut self, asks: &Table<AskId, Ask>) {
-        let head = self.lanes.first().map(|head| &asks[head.ask]);
-        self.overdue = head.map_or(NEVER, |head| head.since.max(self.served) + head.patience);
-    }
-}
-
 /// Requests that any limit treats alike: same queue, user, shape and time limit.
 #[derive(Clone)]
 pub struct Lane {
@@ -130,7 +114,7 @@ pub struct Account {
     pub jobs: u32,
     pub admitted_jobs: u32,
     pub backlog: BTreeSet<BacklogEntry>,
-    pub lanes: BTreeMap<(ShapeId, Span), LaneId>,
+    pub lanes: FxHashMap<(ShapeId, Span), LaneId>,
     pub behind_user_limit: Vec<LaneId>,
 }
 
@@ -143,7 +127,7 @@ pub struct Queues {
     /// The queues that the configuration has now; a parent comes before its children.
     pub current: Vec<QueueId>,
     /// Current queues by full path, by path below `root`, and (leaves only) by their own name.
-    pub by_name: BTreeMap<String, Vec<QueueId>>,
+    pub by_name: FxHashMap<String, Vec<QueueId>>,
 }
 
 impl Queues {

@@ -55,9 +55,9 @@ impl ShapeKey {
 pub struct Shape {
     pub key: ShapeKey,
     pub party: Party,
-    /// The first of the freed nodes that may still have room for it.
-    pub lead: usize,
-    /// The scheduler's serial number when a freed node last had room for it.
+    /// The whole party's cost.
+    pub total: Room,
+    /// The scheduler's serial number when open room was last found for it.
     pub last_fitted: u64,
     /// Requests with holds, by seniority.
     pub holders: BTreeSet<(u64, AskId)>,

@@ -76,7 +76,7 @@ impl Scheduler {
 
     fn cause(&self, id: AskId) -> Cause {
         let (ask, job) = (&self.asks[id], self.job_of(id));
-        let total = self.shape_of(id).party.total();
+        let total = self.shape_of(id).total;
         if self.nodes.is_empty() {
             return Cause::NoNodes;
         }
@@ -136,7 +136,7 @@ impl Scheduler {
             Cause::BehindGang(self.job_of(gang).id)
         } else if self.fits(id, |node| node.free.clipped()) {
             Cause::HeldForOthers
-        } else if shape.party.total().fits_in(&free) {
+        } else if shape.total.fits_in(&free) {
             Cause::Fragmented
         } else {
             Cause::Full
