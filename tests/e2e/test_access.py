@@ -245,4 +245,4 @@ def test_another_users_token_neither_kills_a_job_nor_plays_a_master_or_node(busy
     for method in ["registerApplicationMaster", "allocate", "finishApplicationMaster"]:
         assert b"AccessControlException" in rpc.call("ApplicationMasterProtocol", method)
     for call in NODE_CALLS:
-        assert b"RpcNoSuchMethodException" in rpc.call(*call), call
+        assert b"list its address in --stock-nodes" in rpc.call(*call), call

@@ -139,6 +139,8 @@ pub struct JobFilter {
     pub search: Option<String>,
     /// Only the newest so many.
     pub limit: Option<usize>,
+    /// Of those that have ended, only the newest so many.
+    pub ended: Option<usize>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]

@@ -13,6 +13,10 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use commands::*;
 
+/// The manager frees on one thread what it allocated on another, which the system's does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Bad usage, unreadable input, or a refusal.
 const CANNOT: u8 = 2;
 
@@ -35,13 +39,13 @@ enum Command {
     /// List jobs
     Jobs(jobs::Args),
     /// Show a job with its containers and their use of memory
-    Job(job::Args),
+    Job(OneJob),
     /// Say why a job waits, how it fares, or why it ended
-    Why(why::Args),
+    Why(OneJob),
     /// Print a job's output
     Logs(logs::Args),
     /// Wait for a job to end; the status is 0 only if it succeeded
-    Wait(wait::Args),
+    Wait(OneJob),
     /// Kill jobs, and wait until their containers are gone
     Kill(kill::Args),
     /// Watch who has the memory, who waits, and why

@@ -152,7 +152,7 @@ impl Cluster {
         for container in &confirmed {
             master.unconfirmed_exits.remove(container);
         }
-        confirmed.into_iter().for_each(|container| self.file_exit(container));
+        self.file_workers(job, confirmed);
         beat.releases
             .into_iter()
             .filter(|id| (id.job, id.attempt) == (job, attempt))

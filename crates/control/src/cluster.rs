@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 
 use creel_core::{Event, GrantId, NodeId, Policy, QueueConfig, Rejected, Scheduler};
 use creel_types::{ContainerId, JobId, Span, Time};
+use rustc_hash::FxHashMap;
 
 use crate::{Container, Counters, Growth, Job, Node, Outbox, Write};
 
@@ -72,7 +73,7 @@ impl From<Rejected> for Refused {
 pub(crate) enum Timer {
     Node(NodeId),
     Master(JobId),
-    Launch(ContainerId),
+    Launches(JobId),
     /// A master that has said goodbye has had its time to exit.
     Linger(ContainerId),
 }
@@ -85,8 +86,8 @@ pub struct Cluster {
     pub(crate) counters: Counters,
     pub(crate) jobs: BTreeMap<JobId, Box<Job>>,
     pub(crate) nodes: Vec<Node>,
-    pub(crate) node_ids: BTreeMap<String, NodeId>,
-    pub(crate) grants: BTreeMap<GrantId, ContainerId>,
+    pub(crate) node_ids: FxHashMap<String, NodeId>,
+    pub(crate) grants: FxHashMap<GrantId, ContainerId>,
     /// Jobs whose containers are all gone, oldest first.
     pub(crate) settled: VecDeque<JobId>,
     pub(crate) live_jobs_by_user: BTreeMap<String, usize>,
@@ -95,6 +96,7 @@ pub struct Cluster {
     pub(crate) stopping: bool,
     pub(crate) outbox: Outbox,
     pub(crate) unsaved_jobs: BTreeSet<JobId>,
+    pub(crate) has_unsaved_counters: bool,
     timers: BinaryHeap<Reverse<(Time, Timer)>>,
 }
 
@@ -107,14 +109,15 @@ impl Cluster {
             counters: Counters { epoch: 1, ..Counters::default() },
             jobs: BTreeMap::new(),
             nodes: Vec::new(),
-            node_ids: BTreeMap::new(),
-            grants: BTreeMap::new(),
+            node_ids: FxHashMap::default(),
+            grants: FxHashMap::default(),
             settled: VecDeque::new(),
             live_jobs_by_user: BTreeMap::new(),
             sizes_that_worked: BTreeMap::new(),
             stopping: false,
             outbox: Outbox::default(),
             unsaved_jobs: BTreeSet::new(),
+            has_unsaved_counters: false,
             timers: BinaryHeap::new(),
         })
     }
@@ -128,7 +131,7 @@ impl Cluster {
             match timer {
                 Timer::Node(node) => self.check_node(now, node),
                 Timer::Master(job) => self.check_master(now, job),
-                Timer::Launch(container) => self.expire_grant(now, container),
+                Timer::Launches(job) => self.expire_grants(now, job),
                 Timer::Linger(container) => self.stop(now, container, crate::Cause::JobEnded),
             }
         }
@@ -136,6 +139,9 @@ impl Cluster {
             let mut decisions = Vec::new();
             self.scheduler.schedule(now, GRANTS_PER_STEP, &mut decisions);
             self.carry_out(now, decisions);
+        }
+        if std::mem::take(&mut self.has_unsaved_counters) {
+            self.outbox.writes.push(Write::Counters(self.counters.clone()));
         }
         let unsaved = std::mem::take(&mut self.unsaved_jobs);
         let records = unsaved.iter().filter_map(|id| self.jobs.get(id));

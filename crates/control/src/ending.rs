@@ -30,7 +30,7 @@ impl Cluster {
                 Outcome::new(now, JobState::Killed, "cluster-stopped", message, "Submit it again."),
             );
         }
-        for container in self.grants.values().copied().collect::<Vec<_>>() {
+        for container in self.nodes.iter().flat_map(Node::containers).collect::<Vec<_>>() {
             self.stop(now, container, Cause::JobEnded);
         }
         self.checkpoint(now);

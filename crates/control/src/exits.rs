@@ -1,7 +1,7 @@
 //! A container's end: freeing its room, and deciding what becomes of its job.
 
 use creel_core::{Event, NodeId};
-use creel_types::node::{Exit, ExitReport};
+use creel_types::node::{Exit, ExitReport, Usage};
 use creel_types::{ContainerId, Finding, Time};
 
 use crate::*;
@@ -48,7 +48,10 @@ impl Cluster {
         if report.has_output {
             self.container_wrote(id);
         }
-        self.record_usage(now, id, report.usage);
+        // A stock node has no readings.
+        if report.usage != Usage::default() {
+            self.record_usage(now, id, report.usage);
+        }
         self.count_launch(now, node, report.exit != Exit::NodeFault);
         let cause = match (live.stopping.as_deref(), report.out_of_memory) {
             // A program that catches TERM may exit with any status, even 0.
@@ -94,7 +97,7 @@ impl Cluster {
     pub fn container_wrote(&mut self, id: ContainerId) {
         if let Some(container) = self.container_mut(id).filter(|container| !container.has_output) {
             container.has_output = true;
-            self.job_mut(id.job).with_output.push(id);
+            self.job_mut(id.job).note_output(id);
             self.outbox.changed.insert(id.job);
         }
     }
@@ -151,13 +154,5 @@ impl Cluster {
             _ if matters => {}
             _ => self.settle_if_done(now, id.job),
         }
-    }
-
-    /// Stores an ended container, and lets its node forget it.
-    pub(crate) fn file_exit(&mut self, id: ContainerId) {
-        let Some(container) = self.container(id).cloned() else { return };
-        let node = self.find_node(&container.node);
-        self.outbox.writes.push(Write::Container(Box::new(container)));
-        self.outbox.effects.extend(node.map(|node| Effect::Acknowledge { node, container: id }));
     }
 }

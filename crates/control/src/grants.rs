@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use creel_core::{Decision, Event, Grant, NodeId, StopCause};
 use creel_types::node::capability;
-use creel_types::{ContainerId, JobId, Time};
+use creel_types::{ContainerId, JobId, Span, Time};
 
 use crate::cluster::Timer;
 use crate::container::Live;
 use crate::*;
+
+/// Each look for expired grants visits all of a job's containers.
+const BETWEEN_LOOKS: Span = Span::seconds(1);
 
 impl Cluster {
     pub(crate) fn carry_out(&mut self, now: Time, decisions: Vec<Decision>) {
@@ -83,7 +86,7 @@ impl Cluster {
             }),
         };
         match role {
-            Role::Worker => self.set_timer(now + self.settings.launch_timeout, Timer::Launch(id)),
+            Role::Worker => self.await_launches(now + self.settings.launch_timeout, id.job),
             // Stored before its launch, so that a restart cannot start it a second time.
             Role::Master | Role::Copy(_) => {
                 self.outbox.writes.push(Write::Container(Box::new(container.clone())))
@@ -198,13 +201,24 @@ impl Cluster {
         self.outbox.effects.push(Effect::Stop { node, container, grace: self.settings.stop_grace });
     }
 
-    pub(crate) fn expire_grant(&mut self, now: Time, id: ContainerId) {
-        if self
-            .container(id)
-            .and_then(|container| container.live.as_ref())
-            .is_some_and(|live| !live.confirmed)
-        {
-            self.stop(now, id, Cause::Expired);
+    /// One timer serves all of a job's grants, most of which are launched long before it fires.
+    fn await_launches(&mut self, due: Time, job: JobId) {
+        if !std::mem::replace(&mut self.job_mut(job).awaits_launches, true) {
+            self.set_timer(due, Timer::Launches(job));
+        }
+    }
+
+    pub(crate) fn expire_grants(&mut self, now: Time, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.awaits_launches = false;
+        let unlaunched = job.live().filter(|it| {
+            it.role == Role::Worker && it.live.as_ref().is_some_and(|live| !live.confirmed)
+        });
+        let dues = unlaunched.map(|it| (it.granted + self.settings.launch_timeout, it.id));
+        let (expired, later): (Vec<_>, Vec<_>) = dues.partition(|&(due, _)| due <= now);
+        expired.into_iter().for_each(|(_, worker)| self.stop(now, worker, Cause::Expired));
+        if let Some((due, _)) = later.into_iter().min() {
+            self.await_launches(due.max(now + BETWEEN_LOOKS), id);
         }
     }
 }

@@ -10,6 +10,7 @@ mod cluster;
 mod container;
 mod ending;
 mod exits;
+mod filing;
 mod grants;
 mod growth;
 mod job;

@@ -7,7 +7,7 @@ use creel_core::NodeId;
 use creel_types::{ContainerId, JobId, Mebibytes, Resources, Sample, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::{Container, JobRecord, NodeRecord};
+use crate::{Container, JobRecord, NodeRecord, Role};
 
 /// Make `writes` durable, all or none, before carrying out `effects`, and keep outboxes in order.
 /// Then no crash can lose an acknowledged job or start a copy twice. An effect for a node whose
@@ -25,6 +25,8 @@ pub enum Write {
     Counters(Counters),
     Job(Box<JobRecord>),
     Container(Box<Container>),
+    /// Ended workers of one job that have left memory. A restart does not need them.
+    Workers(Vec<Container>),
     /// The job's containers are all gone, so what launched them is needed no more.
     Settled {
         job: JobId,
@@ -34,6 +36,16 @@ pub enum Write {
     ForgetJob(JobId),
     Node(Box<NodeRecord>),
     ForgetNode(String),
+}
+
+impl Write {
+    /// Only [`Effect::Acknowledge`] need wait for such a write.
+    pub fn is_history(&self) -> bool {
+        match self {
+            Self::Container(container) => container.role == Role::Worker,
+            other => matches!(other, Self::Workers(_)),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -31,7 +31,7 @@ impl Cluster {
         let Stored { counters, nodes, jobs, mut unsettled } = stored;
         let mut cluster = Self::new(settings, policy, queues)?;
         cluster.counters = Counters { epoch: counters.epoch + 1, ..counters };
-        cluster.outbox.writes.push(Write::Counters(cluster.counters.clone()));
+        cluster.has_unsaved_counters = true;
         for (queue, &held_idle_mb_s) in &cluster.counters.held_idle_mb_s {
             // The queue file may have changed; a queue that is gone takes its meter with it.
             cluster
@@ -86,7 +86,8 @@ impl Cluster {
         let job = self.job_mut(id);
         let attempt = job.record.attempt;
         job.copies.replay(containers.iter().filter(|container| container.id.attempt == attempt));
-        job.with_output = containers.iter().filter(|it| it.has_output).map(|it| it.id).collect();
+        containers.iter().filter(|it| it.has_output).for_each(|it| job.note_output(it.id));
+        job.may_have_shed = started && !native;
         for mut container in containers {
             let (container_id, node) = (container.id, self.find_node(&container.node));
             match (&container.end, node) {

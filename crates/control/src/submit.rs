@@ -16,7 +16,7 @@ impl Cluster {
     /// A number for a job that is about to be submitted.
     pub fn new_job_id(&mut self) -> JobId {
         self.counters.last_job += 1;
-        self.outbox.writes.push(Write::Counters(self.counters.clone()));
+        self.has_unsaved_counters = true;
         JobId(self.counters.last_job)
     }
 

@@ -128,7 +128,7 @@ impl Cluster {
         let meters = leaves.map(|queue| (queue.path, queue.held_idle_mb_s)).collect();
         if self.counters.held_idle_mb_s != meters {
             self.counters.held_idle_mb_s = meters;
-            self.outbox.writes.push(Write::Counters(self.counters.clone()));
+            self.has_unsaved_counters = true;
             let holds = self
                 .nodes()
                 .filter_map(|(id, _)| self.scheduler.node(id))
@@ -193,7 +193,9 @@ impl Job {
             return None;
         }
         let asked = self.workers().map(|it| it.asked_memory).min()?;
-        let peak = self.workers().map(Container::peak_memory).max().filter(|peak| peak.0 > 0)?;
+        let unseen = self.may_have_shed.then_some(self.record.meters.peak_container);
+        let peaks = self.workers().map(Container::peak_memory).chain(unseen);
+        let peak = peaks.max().filter(|peak| peak.0 > 0)?;
         let with_margin = |used: Mebibytes| Mebibytes((used.0 * 3 / 2).next_multiple_of(128));
         if peak * 3 > asked || asked.saturating_sub(with_margin(peak)) < SAVING_WORTH_A_WORD {
             return None;

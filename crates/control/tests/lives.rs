@@ -238,3 +238,38 @@ fn one_containers_recovery_does_not_hide_anothers_stall() {
     let kept = Vec::from_iter(story.job().findings.iter().map(|finding| finding.severity));
     assert_eq!(kept, [Severity::Critical, Severity::Warning]);
 }
+
+#[test]
+fn each_unlaunched_grant_expires_in_its_own_time_and_a_launched_one_never() {
+    let mut story = Story::new();
+    let first = story.beat(vec![ask(2)]).granted;
+    story.cluster.container_started(story.now, first[0].0);
+    story.pass(Span::minutes(1));
+    let (later, _) = story.beat(vec![ask(1)]).granted[0];
+    let stopped = |story: &Story| [first[0].0, first[1].0, later].map(|id| story.stopped(id));
+    story.pass(Span::minutes(1));
+    assert_eq!(stopped(&story), [false, true, false]);
+    story.pass(Span::minutes(1));
+    assert_eq!(stopped(&story), [false, true, true]);
+}
+
+#[test]
+fn a_long_job_keeps_only_its_first_workers_and_its_failures_in_memory() {
+    let mut story = Story::new();
+    for number in 2..300 {
+        let (worker, _) = story.beat(vec![ask(1)]).granted[0];
+        story.cluster.container_wrote(worker);
+        let error = (number == 250).then(|| "it broke".into());
+        let report = ExitReport { error, ..ExitReport::new(worker, story.now, Exit::Code(0)) };
+        story.cluster.container_exited(story.now, NODE, report);
+    }
+    story.beat(vec![]);
+    story.beat(vec![]);
+    let job = story.cluster.job(JOB).unwrap();
+    let kept: Vec<_> = job.containers().map(|it| it.id.number).collect();
+    assert_eq!(kept, Vec::from_iter((1..=100).chain([250])));
+    assert!(!job.has_all_containers());
+    assert_eq!(job.with_output_after(150).map(|it| it.id.number).collect::<Vec<_>>(), [250]);
+    let acknowledged = story.effects.iter().filter(|it| matches!(it, Effect::Acknowledge { .. }));
+    assert_eq!(acknowledged.count(), 298);
+}

@@ -1,7 +1,7 @@
 //! Who a caller is, and the keys and tokens that say so.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
+
 use std::num::NonZeroU32;
 use std::sync::{PoisonError, RwLock};
 
@@ -15,7 +15,7 @@ use creel_yarn::ipc::Peer;
 use creel_yarn::messages::{Token, YarnDelegationTokenIdentifier};
 use creel_yarn::tokens::MasterKey;
 use governor::{DefaultKeyedRateLimiter, Quota};
-use nix::unistd::{Group, Uid, User, getgrouplist};
+use nix::unistd::{Uid, User};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -241,17 +241,7 @@ impl Caller {
         self.role == TokenRole::Admin
     }
 
-    /// By the manager's machine, primary group first. A directory service may take its time.
     pub async fn groups(&self) -> Vec<String> {
-        let user = self.user.clone();
-        let look_up = move || {
-            let account = User::from_name(&user).ok()??;
-            let others = getgrouplist(&CString::new(user).ok()?, account.gid).ok()?;
-            let ids = [account.gid]
-                .into_iter()
-                .chain(others.into_iter().filter(|&gid| gid != account.gid));
-            Some(ids.filter_map(|gid| Some(Group::from_gid(gid).ok()??.name)).collect())
-        };
-        tokio::task::spawn_blocking(look_up).await.ok().flatten().unwrap_or_default()
+        crate::groups::of(&self.user).await
     }
 }

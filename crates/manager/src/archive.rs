@@ -1,12 +1,13 @@
 //! Gathering ended jobs' logs in shared storage, where they outlive their nodes.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
 use creel_api::link::{LogQuery, LogReply};
 use creel_control::Container;
 use creel_storage::Place;
 use creel_types::{ContainerId, JobId};
 use futures_util::StreamExt;
-
 use tokio::sync::mpsc;
 
 use crate::links::Link;
@@ -88,7 +89,7 @@ async fn gather_container(term: &Term, container: &Container) -> Result<()> {
     Ok(())
 }
 
-async fn copy(link: &Link, container: ContainerId, file: &str, target: &Place) -> Result<()> {
+async fn copy(link: &Arc<Link>, container: ContainerId, file: &str, target: &Place) -> Result<()> {
     let (mut writer, mut position) = (target.create().await?, 0);
     loop {
         let query =

@@ -50,7 +50,9 @@ pub async fn run(config: Config, stop: CancellationToken, ready: impl FnOnce(Por
     let mut state = first?;
     let (mut store, tls) = manager.acceptor(store).await?;
     let pid_file = manager.config.dir.join("manager.pid");
-    fs::write(&pid_file, format!("{}\n", std::process::id()))?;
+    let draft = pid_file.with_extension("new");
+    fs::write(&draft, format!("{}\n", std::process::id()))?;
+    fs::rename(draft, &pid_file)?;
     ready(ports);
     let why_not = watch::Sender::new(STANDING_BY.to_string());
     loop {

@@ -4,6 +4,8 @@ mod access;
 mod archive;
 mod census;
 mod engine;
+mod groups;
+mod history;
 mod http;
 mod leadership;
 mod links;

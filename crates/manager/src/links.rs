@@ -27,40 +27,46 @@ const LOG_PATIENCE: Duration = Duration::from_secs(60);
 
 type LogAnswer = Result<LogReply, String>;
 
+/// Takes orders to a node.
+pub trait Carrier: Send + Sync {
+    /// Gives false once the link is broken. It must not block.
+    fn carry(&self, link: &Arc<Link>, message: ToAgent) -> bool;
+}
+
+impl Carrier for mpsc::UnboundedSender<ToAgent> {
+    fn carry(&self, _: &Arc<Link>, message: ToAgent) -> bool {
+        self.send(message).is_ok()
+    }
+}
+
 pub struct Link {
-    outgoing: mpsc::UnboundedSender<ToAgent>,
+    carrier: Arc<dyn Carrier>,
     log_requests: Mutex<HashMap<u64, oneshot::Sender<LogAnswer>>>,
     last_request: AtomicU64,
 }
 
 impl Link {
-    /// Whatever is sent to the link comes out of the receiver.
-    pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<ToAgent>) {
-        let (outgoing, receiver) = mpsc::unbounded_channel();
-        (
-            Arc::new(Self {
-                outgoing,
-                log_requests: Mutex::default(),
-                last_request: AtomicU64::new(0),
-            }),
-            receiver,
-        )
+    pub fn new(carrier: Arc<dyn Carrier>) -> Arc<Self> {
+        Arc::new(Self { carrier, log_requests: Mutex::default(), last_request: AtomicU64::new(0) })
     }
 
     /// A message for a broken link is dropped; the node's next hello makes up for it.
-    pub fn send(&self, message: ToAgent) {
-        self.outgoing.send(message).ok();
+    pub fn send(self: &Arc<Self>, message: ToAgent) {
+        self.carrier.carry(self, message);
     }
 
     /// `None` if the agent does not answer.
-    pub async fn logs(&self, container: ContainerId, query: LogQuery) -> Option<LogAnswer> {
+    pub async fn logs(
+        self: &Arc<Self>,
+        container: ContainerId,
+        query: LogQuery,
+    ) -> Option<LogAnswer> {
         let request = self.last_request.fetch_add(1, Ordering::Relaxed);
         let (reply, answer) = oneshot::channel();
         self.log_requests().insert(request, reply);
-        self.send(ToAgent::Logs { request, container, query });
-        let answer = tokio::select! {
-            answer = timeout(LOG_PATIENCE, answer) => answer.ok().and_then(Result::ok),
-            () = self.outgoing.closed() => None,
+        let answer = match self.carrier.carry(self, ToAgent::Logs { request, container, query }) {
+            true => timeout(LOG_PATIENCE, answer).await.ok().and_then(Result::ok),
+            false => None,
         };
         self.log_requests().remove(&request);
         answer
@@ -68,16 +74,15 @@ impl Link {
 
     /// Takes in what the node said.
     pub fn deliver(self: &Arc<Self>, term: &Term, node: NodeId, batch: Vec<FromAgent>) {
-        let mut news = Vec::new();
-        for message in batch {
-            match message {
-                FromAgent::Logs { request, reply } => {
-                    drop(self.log_requests().remove(&request).map(|asker| asker.send(reply)))
-                }
-                FromAgent::Usage(readings) if readings.is_empty() => {}
-                other => news.push(other),
+        let for_engine = |message| match message {
+            FromAgent::Logs { request, reply } => {
+                self.log_requests().remove(&request).map(|asker| asker.send(reply));
+                None
             }
-        }
+            FromAgent::Usage(readings) if readings.is_empty() => None,
+            other => Some(other),
+        };
+        let news: Vec<_> = batch.into_iter().filter_map(for_engine).collect();
         if !news.is_empty() {
             let link = self.clone();
             term.engine.tell(move |state, now| {
@@ -89,6 +94,7 @@ impl Link {
     }
 
     pub fn close(self: &Arc<Self>, term: &Term, node: NodeId) {
+        self.log_requests().clear();
         let link = self.clone();
         term.engine.tell(move |state, now| {
             if state.is_current(node, &link) {
@@ -121,7 +127,8 @@ pub async fn serve(term: Term, caller: Caller, io: impl AsyncRead + AsyncWrite) 
         return;
     };
     let (name, version) = (hello.node.name.clone(), hello.version.min(link::VERSION));
-    let (link, outgoing) = Link::new();
+    let (sender, outgoing) = mpsc::unbounded_channel();
+    let link = Link::new(Arc::new(sender));
     let joining = link.clone();
     let Ok(joined) = term.engine.call(move |state, now| state.join(now, hello, joining)).await
     else {
@@ -147,7 +154,7 @@ pub async fn serve(term: Term, caller: Caller, io: impl AsyncRead + AsyncWrite) 
     let broken = tokio::select! {
         broken = speak(sink, welcome, outgoing) => broken,
         broken = listen(&term, &caller, node, &link, stream) => broken,
-        () = term.ended.cancelled() => return,
+        () = term.ended.cancelled() => Ok(()),
     };
     if let Err(error) = broken {
         tracing::warn!("the link to node {name} broke: {error}");
@@ -184,6 +191,7 @@ async fn listen(
     while let Some(batch) = timeout(LONGEST_SILENCE, batches.next()).await? {
         term.site.access.recheck(caller).map_err(io::Error::other)?;
         link.deliver(term, node, batch.into_iter().collect::<io::Result<_>>()?);
+        term.engine.keep_pace().await;
     }
     Ok(())
 }

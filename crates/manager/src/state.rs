@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::access::Caller;
 use crate::archive::Chore;
+use crate::history::History;
 use crate::links::Link;
 use crate::monitor::Monitor;
 use crate::store::writer::{Deferred, Writer};
@@ -28,6 +29,7 @@ pub struct State {
     watchers: HashMap<JobId, Vec<oneshot::Sender<()>>>,
     changes: Vec<Change>,
     deferred: Vec<Deferred>,
+    pub history: History,
 }
 
 impl State {
@@ -42,6 +44,7 @@ impl State {
             watchers: HashMap::new(),
             changes: Vec::new(),
             deferred: Vec::new(),
+            history: History::default(),
         }
     }
 
@@ -125,7 +128,8 @@ impl State {
     pub fn step(&mut self, now: Time, writer: &Writer) {
         let outbox =
             self.monitor.counters.steps.observe_closure_duration(|| self.cluster.step(now));
-        let Outbox { writes, effects, changed } = outbox;
+        let Outbox { mut writes, mut effects, changed } = outbox;
+        self.history.take_from(now, &mut writes, &mut effects);
         self.observe(now, &writes);
         let mut messages: Vec<_> =
             effects.into_iter().filter_map(|effect| self.message_for(effect)).collect();
@@ -156,6 +160,19 @@ impl State {
                 watchers.into_iter().for_each(|watcher| watcher.send(()).unwrap_or(()));
             });
         }
+        self.commit(now, writes, writer);
+    }
+
+    /// History goes with any other write, and by itself only once it is due.
+    fn commit(&mut self, now: Time, mut writes: Vec<Write>, writer: &Writer) {
+        if !(self.changes.is_empty() && writes.is_empty()) {
+            let (history, acknowledge) = self.history.drain(&self.links);
+            writes.splice(..0, history);
+            self.deferred.push(acknowledge);
+        } else if self.history.due().is_some_and(|due| due <= now) {
+            let (history, acknowledge) = self.history.drain(&self.links);
+            writer.commit_aside(history, vec![acknowledge]);
+        }
         if !(self.changes.is_empty() && writes.is_empty() && self.deferred.is_empty()) {
             writer.commit(
                 std::mem::take(&mut self.changes),
@@ -179,9 +196,7 @@ impl State {
             }
             Effect::Reserve { node, terms } => (node, ToAgent::Reserve(self.grant(terms)?)),
             Effect::Stop { node, container, grace } => (node, ToAgent::Stop { container, grace }),
-            Effect::Acknowledge { node, container } => {
-                (node, ToAgent::Acknowledge(vec![container]))
-            }
+            Effect::Acknowledge { .. } => unreachable!("the history takes those"),
             Effect::CleanUp { node, job } => (node, ToAgent::JobEnded(job)),
         };
         Some((self.links.get(&node)?.clone(), message))

@@ -6,20 +6,10 @@ use anyhow::Result;
 use creel_api::{Container, JobDetail};
 use creel_types::printable;
 
-use crate::locate::Target;
-use crate::output::{Format, gb_hours, now, table};
+use super::OneJob;
+use crate::output::{gb_hours, now, table};
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Its number or application id
-    job: String,
-    #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    format: Format,
-}
-
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: OneJob) -> Result<ExitCode> {
     let detail = args.target.with_client(async |client| Ok(client.job(&args.job).await?))?;
     args.format.print(&detail, describe)
 }

@@ -41,6 +41,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         queue: args.queue,
         search: None,
         limit: args.limit,
+        // One more than is shown tells whether any are left out.
+        ended: (!everything && !args.format.json).then_some(ENDED_JOBS_SHOWN + 1),
     };
     let jobs = args.target.with_client(async |client| Ok(client.jobs(&filter).await?))?;
     args.format.print(&jobs, |jobs| {
@@ -65,12 +67,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "HELD IDLE",
             "TROUBLE",
         ];
-        let footer = if hidden > 0 {
-            format!("\n{hidden} earlier jobs are left out; --all shows them")
-        } else {
-            String::new()
-        };
-        table(header, shown.map(row)) + &footer
+        let footer = if hidden > 0 { "\nEarlier jobs are left out; --all shows them" } else { "" };
+        table(header, shown.map(row)) + footer
     })
 }
 

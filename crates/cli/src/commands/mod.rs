@@ -25,3 +25,16 @@ pub mod usage;
 pub mod wait;
 pub mod why;
 pub mod yarn_site;
+
+use crate::locate::Target;
+use crate::output::Format;
+
+#[derive(clap::Args)]
+pub struct OneJob {
+    /// Its number or application id
+    job: String,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    format: Format,
+}

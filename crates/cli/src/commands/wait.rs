@@ -5,21 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use creel_types::JobState;
 
-use crate::locate::Target;
-use crate::output::{Format, note};
+use super::OneJob;
+use crate::output::note;
 use crate::streams::patiently;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Its number or application id
-    job: String,
-    #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    format: Format,
-}
-
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: OneJob) -> Result<ExitCode> {
     args.target.with_client(async |client| {
         // A manager that is not there at all is reported at once; one that goes away is waited for.
         let id = client.job(&args.job).await?.job.application_id;

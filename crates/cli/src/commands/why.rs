@@ -5,20 +5,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use creel_api::Why;
 
-use crate::locate::Target;
-use crate::output::{Format, lines};
+use super::OneJob;
+use crate::output::lines;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Its number or application id
-    job: String,
-    #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    format: Format,
-}
-
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: OneJob) -> Result<ExitCode> {
     let why = args.target.with_client(async |client| Ok(client.why(&args.job).await?))?;
     args.format.print(&why, describe)
 }

@@ -70,8 +70,13 @@ pub struct Job {
     /// Boxed, because a map that is filled in order leaves half of its slots empty.
     pub(crate) containers: BTreeMap<ContainerId, Box<Container>>,
     pub(crate) live_containers: u32,
-    /// Containers that have written something, in the order they first did.
-    pub(crate) with_output: Vec<ContainerId>,
+    /// Some of its ended workers may be in the store alone.
+    pub(crate) may_have_shed: bool,
+    /// Containers that have written something, numbered in the order they first did.
+    pub(crate) with_output: Vec<(u64, ContainerId)>,
+    outputs: u64,
+    /// A timer is set for its grants that have yet to be launched.
+    pub(crate) awaits_launches: bool,
     pub(crate) last_container: u32,
     pub(crate) nodes_used: BTreeSet<NodeId>,
     pub(crate) gauge: Gauge,
@@ -139,7 +144,10 @@ impl Job {
             record,
             containers: BTreeMap::new(),
             live_containers: 0,
+            may_have_shed: false,
             with_output: Vec::new(),
+            outputs: 0,
+            awaits_launches: false,
             last_container: 0,
             nodes_used: BTreeSet::new(),
             gauge: Gauge::default(),
@@ -153,7 +161,12 @@ impl Job {
         self.record.outcome.is_some() && self.live_containers == 0
     }
 
-    /// Empty once the job has settled; the store has them then.
+    /// Whether [`containers`](Self::containers) gives them all. The store has the others.
+    pub fn has_all_containers(&self) -> bool {
+        !self.is_settled() && !self.may_have_shed
+    }
+
+    /// Those in memory: none once the job has settled.
     pub fn containers(&self) -> impl DoubleEndedIterator<Item = &Container> + Clone {
         self.containers.values().map(Box::as_ref)
     }
@@ -162,9 +175,20 @@ impl Job {
         self.live_containers
     }
 
-    /// Only ever appended to, until the job settles.
-    pub fn with_output(&self) -> &[ContainerId] {
-        &self.with_output
+    pub(crate) fn note_output(&mut self, container: ContainerId) {
+        self.with_output.push((self.outputs, container));
+        self.outputs += 1;
+    }
+
+    /// How many of its containers have written something.
+    pub fn outputs(&self) -> u64 {
+        self.outputs
+    }
+
+    /// Those in memory that began to write after the first `count` did.
+    pub fn with_output_after(&self, count: u64) -> impl Iterator<Item = &Container> {
+        let later = &self.with_output[self.with_output.partition_point(|it| it.0 < count)..];
+        later.iter().filter_map(|(_, id)| self.containers.get(id).map(Box::as_ref))
     }
 
     /// The sums over its containers now.

@@ -18,6 +18,8 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::guard::Connection;
+
 const MOST_CONNECTIONS: usize = 32_768;
 /// For a handshake, and for a request's headers.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -76,9 +78,9 @@ async fn converse(
     peer: Peer,
     routes: Router,
 ) -> io::Result<()> {
-    let routes = TowerToHyperService::new(routes);
+    let (routes, connection) = (TowerToHyperService::new(routes), Connection::new(peer));
     let service = service_fn(move |mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(peer);
+        request.extensions_mut().insert(connection.clone());
         routes.call(request)
     });
     let mut builder = http1::Builder::new();

@@ -1,6 +1,7 @@
 //! Settles who is calling before any route runs.
 
 use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
 
 use axum::Extension;
 use axum::extract::{FromRequestParts, Request, State};
@@ -20,10 +21,30 @@ use crate::term::Term;
 
 const LINK_ROUTE: &str = "/api/v1/link";
 
+/// Its owner cannot change, so the kernel is asked only once.
+pub struct Connection {
+    peer: Peer,
+    owner: OnceLock<Caller>,
+}
+
+impl Connection {
+    pub fn new(peer: Peer) -> Arc<Self> {
+        Arc::new(Self { peer, owner: OnceLock::new() })
+    }
+
+    fn owner(&self, term: &Term) -> Result<Caller, Refused> {
+        if let Some(owner) = self.owner.get() {
+            return Ok(owner.clone());
+        }
+        let owner = term.site.access.tokenless(self.peer)?;
+        Ok(self.owner.get_or_init(|| owner).clone())
+    }
+}
+
 /// Leaves the [`Caller`] in the request's extensions.
 pub async fn identify(
     State(term): State<Term>,
-    Extension(peer): Extension<Peer>,
+    Extension(connection): Extension<Arc<Connection>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Error> {
@@ -48,7 +69,7 @@ pub async fn identify(
             .access
             .bearer(authorization.split_once(' ').map_or("", |(_, secret)| secret))?,
         None => {
-            let owner = term.site.access.tokenless(peer)?;
+            let owner = connection.owner(&term)?;
             // A site can point its own name at loopback, and is then no other origin.
             if !names_loopback(host) {
                 return Err(Refused::new(

@@ -129,7 +129,13 @@ pub async fn list(
     let named = filter.search.as_ref().and_then(|search| term.site.parse_job(search.trim()).ok());
     filter.search = filter.search.map(|search| search.trim().to_lowercase());
     let listing = term.engine.call(move |state, now| {
-        let newest = state.cluster.jobs().rev().filter(|job| matches(&filter, named, &job.record));
+        let mut ended_left = 0..filter.ended.unwrap_or(usize::MAX);
+        let newest = state.cluster.jobs().rev().filter(|job| {
+            let has_ended = job.record.outcome.is_some();
+            !(has_ended && ended_left.is_empty())
+                && matches(&filter, named, &job.record)
+                && (!has_ended || ended_left.next().is_some())
+        });
         newest
             .take(filter.limit.unwrap_or(usize::MAX))
             .map(|job| state.job_view(now, job))
@@ -174,13 +180,16 @@ pub async fn detail(
                 timeline: job.timeline().into(),
             },
             job.is_settled(),
+            job.has_all_containers(),
         ))
     });
-    let (mut detail, settled) = in_memory.await?;
+    let (mut detail, settled, is_whole) = in_memory.await?;
     if settled {
         let remains = term.engine.remains(id).await?;
         detail.history = newest(remains.containers.iter(), limit);
         detail.timeline = remains.timeline;
+    } else if !is_whole && detail.history.len() < limit {
+        detail.history = newest(term.engine.containers(id).await?.iter(), limit);
     }
     Ok(Json(detail))
 }

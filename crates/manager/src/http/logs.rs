@@ -78,6 +78,10 @@ struct News {
     waiting: Option<api::Why>,
     /// Containers that have begun to write.
     sources: Vec<Container>,
+    /// How many have, in all.
+    outputs: u64,
+    /// Memory lacks some of those that are new to the reader.
+    is_partial: bool,
     settled: bool,
 }
 
@@ -86,7 +90,7 @@ impl Reader {
         let at_once = if self.filter.follow { CONTAINERS_AT_ONCE } else { 1 };
         let (mut seen, mut queued, mut reading) =
             (BTreeSet::new(), VecDeque::new(), JoinSet::new());
-        let (mut reason, mut more_to_come) = (String::new(), true);
+        let (mut reason, mut outputs, mut more_to_come) = (String::new(), None, true);
         while more_to_come || !queued.is_empty() || !reading.is_empty() {
             while reading.len() < at_once
                 && let Some(container) = queued.pop_front()
@@ -94,15 +98,16 @@ impl Reader {
                 reading.spawn(self.clone().read_container(container));
             }
             let news = tokio::select! {
-                news = self.news(seen.len(), reason.clone()), if more_to_come => news?,
+                news = self.news(outputs, reason.clone()), if more_to_come => news?,
                 Some(_) = reading.join_next() => continue,
             };
             if let Some(why) = news.waiting {
                 reason.clone_from(&why.reason);
                 self.send(LogEvent::Waiting(why)).await;
             }
-            let sources = if news.settled {
-                self.term.engine.remains(self.job).await?.containers
+            outputs = Some(news.outputs);
+            let sources = if news.is_partial {
+                self.term.engine.containers(self.job).await?
             } else {
                 news.sources
             };
@@ -126,7 +131,7 @@ impl Reader {
         Ok(())
     }
 
-    async fn news(&self, seen: usize, told: String) -> Result<News, Refused> {
+    async fn news(&self, seen: Option<u64>, told: String) -> Result<News, Refused> {
         let (id, follow) = (self.job, self.filter.follow);
         let news = self.term.engine.watch(id, ASK_WHY_EVERY, move |state, now, _| {
             let job = match state.job(id) {
@@ -136,15 +141,15 @@ impl Reader {
             let waiting = (follow && job.record.state() == JobState::Waiting)
                 .then(|| state.why_of(now, id).ok())
                 .flatten();
-            let fresh = job.with_output().iter().skip(seen);
+
             let news = News {
                 waiting: waiting.filter(|why| why.reason != told && why.reason != "starting"),
-                sources: fresh
-                    .filter_map(|&container| state.cluster.container(container).cloned())
-                    .collect(),
+                sources: job.with_output_after(seen.unwrap_or(0)).cloned().collect(),
+                outputs: job.outputs(),
+                is_partial: job.is_settled() || seen.is_none() && !job.has_all_containers(),
                 settled: job.is_settled(),
             };
-            (!follow || news.settled || news.waiting.is_some() || !news.sources.is_empty())
+            (!follow || news.is_partial || news.waiting.is_some() || !news.sources.is_empty())
                 .then_some(Ok(news))
         });
         news.await?

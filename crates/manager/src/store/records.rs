@@ -25,7 +25,7 @@ pub struct Loaded {
     pub programs: BTreeMap<JobId, Program>,
 }
 
-/// What is left of a settled job besides its record.
+/// What the store has of a job besides its record.
 pub struct Remains {
     pub containers: Vec<Container>,
     pub timeline: Vec<Sample>,
@@ -34,6 +34,10 @@ pub struct Remains {
 /// Numbers are padded so that keys sort as they do.
 fn job_key(kind: &str, job: JobId) -> String {
     format!("{kind}/{:010}/", job.0)
+}
+
+fn container_key(kind: &str, ContainerId { job, attempt, epoch, number }: ContainerId) -> String {
+    format!("{}{attempt:05}.{epoch:05}.{number:07}", job_key(kind, job))
 }
 
 fn put(key: impl Into<String>, value: &impl Serialize) -> Change {
@@ -54,19 +58,18 @@ pub fn encode(write: Write, changes: &mut Vec<Change>) {
         Write::Counters(counters) => changes.push(put("counters", &counters)),
         Write::Job(job) => changes.push(put(job_key("job", job.id), &job)),
         Write::Container(container) => {
-            let ContainerId { job, attempt, epoch, number } = container.id;
-            changes.push(put(
-                format!("{}{attempt:05}.{epoch:05}.{number:07}", job_key("container", job)),
-                &container,
-            ));
+            changes.push(put(container_key("container", container.id), &container))
         }
+        Write::Workers(workers) => changes
+            .extend(workers.first().map(|first| put(container_key("workers", first.id), &workers))),
         Write::Settled { job, timeline } => {
             changes.push(Change::Delete(job_key("program", job)));
             changes
                 .extend((!timeline.is_empty()).then(|| put(job_key("timeline", job), &timeline)));
         }
         Write::ForgetJob(job) => changes.extend(
-            ["job", "container", "timeline"].map(|kind| Change::DeletePrefix(job_key(kind, job))),
+            ["job", "container", "workers", "timeline"]
+                .map(|kind| Change::DeletePrefix(job_key(kind, job))),
         ),
         Write::Node(node) => changes.push(put(format!("node/{}", node.info.name), &node)),
         Write::ForgetNode(name) => changes.push(Change::Delete(format!("node/{name}"))),
@@ -119,5 +122,9 @@ pub fn secrets(store: &mut dyn Store) -> Result<Option<Secrets>> {
 
 pub fn remains(store: &mut dyn Store, job: JobId) -> Result<Remains> {
     let timeline = read(store, &job_key("timeline", job))?.pop().unwrap_or_default();
-    Ok(Remains { containers: read(store, &job_key("container", job))?, timeline })
+    let mut containers: Vec<Container> = read(store, &job_key("container", job))?;
+    containers.extend(read::<Vec<_>>(store, &job_key("workers", job))?.into_iter().flatten());
+    containers.sort_by_key(|container| container.id);
+    containers.dedup_by_key(|container| container.id);
+    Ok(Remains { containers, timeline })
 }

@@ -16,7 +16,7 @@ pub type Deferred = Box<dyn FnOnce() + Send>;
 type Read = Box<dyn FnOnce(&mut dyn Store) + Send>;
 
 enum Order {
-    Commit { changes: Vec<Change>, writes: Vec<Write>, then: Vec<Deferred> },
+    Commit { changes: Vec<Change>, writes: Vec<Write>, then: Vec<Deferred>, is_awaited: bool },
     Read(Read),
     Finish,
 }
@@ -44,8 +44,14 @@ impl Writer {
             then.into_iter().for_each(|deferred| deferred());
         } else {
             self.unfinished.fetch_add(1, Ordering::AcqRel);
-            self.orders.send(Order::Commit { changes, writes, then }).ok();
+            self.orders.send(Order::Commit { changes, writes, then, is_awaited: true }).ok();
         }
+    }
+
+    /// Like [`commit`](Self::commit), for writes that a later `then` need not wait for.
+    pub fn commit_aside(&self, writes: Vec<Write>, then: Vec<Deferred>) {
+        let changes = Vec::new();
+        self.orders.send(Order::Commit { changes, writes, then, is_awaited: false }).ok();
     }
 
     /// Ends the thread once all that came before is done.
@@ -71,11 +77,11 @@ fn serve(store: &mut dyn Store, inbox: &Receiver<Order>, unfinished: &AtomicUsiz
             (Vec::new(), Vec::new(), Vec::new(), 0);
         for order in [first].into_iter().chain(inbox.try_iter()).collect::<Vec<_>>() {
             match order {
-                Order::Commit { changes, writes, then } => {
+                Order::Commit { changes, writes, then, is_awaited } => {
                     group.extend(changes);
                     writes.into_iter().for_each(|write| records::encode(write, &mut group));
                     waiting.extend(then);
-                    batches += 1;
+                    batches += usize::from(is_awaited);
                 }
                 Order::Read(read) => reads.push(read),
                 Order::Finish => finished = true,

@@ -144,7 +144,7 @@ pub async fn set_priority(
     changed.await
 }
 
-/// A job's attempts and all its containers, from memory or, once it has settled, from the store.
+/// A job's attempts and all its containers.
 pub struct History {
     pub attempts: Vec<ApplicationAttemptReport>,
     pub containers: Vec<ContainerReport>,
@@ -152,17 +152,10 @@ pub struct History {
 
 impl History {
     pub async fn of(term: &Term, id: JobId) -> Result<Self, Refused> {
-        let in_memory = move |state: &mut State, now| {
-            let job = state.job(id)?;
-            Ok((!job.is_settled()).then(|| Self::new(state, now, job, job.containers().collect())))
-        };
-        if let Some(history) = term.engine.try_call(in_memory).await? {
-            return Ok(history);
-        }
-        let stored = term.engine.remains(id).await?.containers;
+        let containers = term.engine.containers(id).await?;
         term.engine
             .try_call(move |state, now| {
-                Ok(Self::new(state, now, state.job(id)?, stored.iter().collect()))
+                Ok(Self::new(state, now, state.job(id)?, containers.iter().collect()))
             })
             .await
     }

@@ -119,10 +119,11 @@ impl Service for Gateway {
             (Party::Client(client), CLIENT_PROTOCOL) => {
                 self.term.site.access.recheck(&client.caller).map_err(Exception::invalid_token)?;
                 self.term.site.access.admit(&client.caller).map_err(exception)?;
-                client::answer(&self.term, client, call).await
+                // Boxed, or every heartbeat would copy a future as large as a submission's.
+                Box::pin(client::answer(&self.term, client, call)).await
             }
             (Party::Master(attempt), MASTER_PROTOCOL) => {
-                master::answer(&self.term, *attempt, call).await
+                Box::pin(master::answer(&self.term, *attempt, call)).await
             }
             (
                 Party::StockNode(address, _)
@@ -133,7 +134,10 @@ impl Service for Gateway {
             (Party::Client(_), MASTER_PROTOCOL) => Err(Exception::access_denied(
                 "only a job's master, with its own token, may call this",
             )),
-            (Party::Master(_), CLIENT_PROTOCOL) => {
+            (Party::Client(_), TRACKER_PROTOCOL) => Err(Exception::access_denied(
+                "a token does not let a NodeManager join; list its address in --stock-nodes",
+            )),
+            (Party::Master(_), CLIENT_PROTOCOL | TRACKER_PROTOCOL) => {
                 Err(Exception::access_denied("a master's token serves only the master protocol"))
             }
             _ => Err(call.unknown()),

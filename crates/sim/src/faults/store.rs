@@ -22,6 +22,7 @@ impl Store {
                 self.jobs.insert(record.id, (*record, is_settled));
             }
             Write::Container(container) => _ = self.containers.insert(container.id, *container),
+            Write::Workers(_) => {}
             Write::Settled { job, .. } => {
                 self.jobs.get_mut(&job).into_iter().for_each(|it| it.1 = true)
             }

@@ -1,7 +1,7 @@
 //! Turns a stock node's lists of containers into the events that an agent would send, and the
 //! manager's orders into its heartbeat's reply. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use creel_api::link::FromAgent;
 use creel_types::node::{Exit, ExitReport, MemoryKind};
@@ -9,8 +9,6 @@ use creel_types::{ContainerId, JobId, Time};
 use creel_yarn::messages::{ContainerState, NodeAction, NodeHeartbeatResponse, NodeStatus};
 use creel_yarn::{ClusterId, exit_status};
 
-/// A stop reaches the node only in a reply. It reports an exit without waiting for this.
-const HEARTBEAT_MS: i64 = 500;
 /// Diagnostics end with the tail of the container's standard error.
 const LONGEST_ERROR: usize = 2000;
 
@@ -18,6 +16,8 @@ pub struct Ledger {
     cluster: ClusterId,
     /// What has room on the node. Anything else that it runs is stopped.
     booked: BTreeMap<ContainerId, Booking>,
+    /// As the manager last heard it.
+    problem: Option<String>,
     pub next_reply: NodeHeartbeatResponse,
     last_reply: NodeHeartbeatResponse,
 }
@@ -25,13 +25,25 @@ pub struct Ledger {
 #[derive(Default)]
 struct Booking {
     seen: bool,
+    /// In the heartbeat that is being read.
+    listed: bool,
     stopping: bool,
 }
 
 impl Ledger {
-    pub fn new(cluster: ClusterId, running: impl Iterator<Item = ContainerId>) -> Self {
-        let booked = running.map(|id| (id, Booking { seen: true, stopping: false })).collect();
-        Self { cluster, booked, next_reply: Default::default(), last_reply: Default::default() }
+    pub fn new(
+        cluster: ClusterId,
+        running: impl Iterator<Item = ContainerId>,
+        problem: Option<String>,
+    ) -> Self {
+        let booked = running.map(|id| (id, Booking { seen: true, ..Booking::default() })).collect();
+        Self {
+            cluster,
+            booked,
+            problem,
+            next_reply: Default::default(),
+            last_reply: Default::default(),
+        }
     }
 
     /// Whether it is new.
@@ -70,13 +82,17 @@ impl Ledger {
             reply.containers_to_forget.append(&mut self.last_reply.containers_to_forget);
             reply.ended_applications.append(&mut self.last_reply.ended_applications);
         }
-        let mut news = vec![FromAgent::Health(problem_in(status))];
-        let mut listed = BTreeSet::new();
+        let (mut news, problem) = (Vec::new(), problem_in(status));
+        if problem != self.problem {
+            self.problem.clone_from(&problem);
+            news.push(FromAgent::Health(problem));
+        }
+
         for container in &status.containers {
             let Some(wire_id) = container.container else { continue };
             let id =
                 self.cluster.read_container(&wire_id).filter(|id| self.booked.contains_key(id));
-            listed.extend(id);
+
             match (id, container.state()) {
                 (None, ContainerState::CComplete)
                     if self.cluster.read_container(&wire_id).is_some() => {}
@@ -90,6 +106,7 @@ impl Ledger {
                 }
                 (Some(id), _) => {
                     let booking = self.booked.entry(id).or_default();
+                    booking.listed = true;
                     if !std::mem::replace(&mut booking.seen, true) {
                         news.extend([
                             FromAgent::Started { container: id, at: now },
@@ -101,8 +118,10 @@ impl Ledger {
             }
         }
         self.booked.retain(|&id, booking| {
+            if std::mem::take(&mut booking.listed) {
+                return true;
+            }
             let exit = match booking {
-                _ if listed.contains(&id) => return true,
                 Booking { seen: true, .. } => Exit::NodeFault,
                 Booking { stopping: true, .. } => Exit::NeverStarted,
                 _ => return true,
@@ -112,7 +131,7 @@ impl Ledger {
         });
         reply.response_id = Some(response_id);
         reply.action = Some(NodeAction::Normal.into());
-        reply.next_heartbeat_ms = Some(HEARTBEAT_MS);
+
         self.last_reply.clone_from(&reply);
         (news, reply)
     }
@@ -171,14 +190,14 @@ mod tests {
 
     #[test]
     fn an_exit_is_passed_on_once_however_often_it_is_listed() {
-        let mut ledger = Ledger::new(CLUSTER, [ID].into_iter());
+        let mut ledger = Ledger::new(CLUSTER, [ID].into_iter(), None);
         assert_eq!(beat(&mut ledger, Some(ContainerState::CComplete)), (vec![Exit::Code(3)], 0));
         assert_eq!(beat(&mut ledger, Some(ContainerState::CComplete)), (vec![], 0));
     }
 
     #[test]
     fn a_container_started_after_its_grant_was_taken_back_is_stopped() {
-        let mut ledger = Ledger::new(CLUSTER, [].into_iter());
+        let mut ledger = Ledger::new(CLUSTER, [].into_iter(), None);
         ledger.book(ID);
         assert_eq!(beat(&mut ledger, None), (vec![], 0));
         ledger.stop(ID);
@@ -188,13 +207,13 @@ mod tests {
 
     #[test]
     fn a_running_container_that_the_node_stops_listing_is_the_nodes_fault() {
-        let mut ledger = Ledger::new(CLUSTER, [ID].into_iter());
+        let mut ledger = Ledger::new(CLUSTER, [ID].into_iter(), None);
         assert_eq!(beat(&mut ledger, None), (vec![Exit::NodeFault], 0));
     }
 
     #[test]
     fn a_lost_reply_is_made_up_for() {
-        let mut ledger = Ledger::new(CLUSTER, [].into_iter());
+        let mut ledger = Ledger::new(CLUSTER, [].into_iter(), None);
         ledger.clean_up(ID.job);
         for (response_id, cleaned) in [(4, 1), (4, 1), (5, 0)] {
             let status = NodeStatus { response_id: Some(response_id), ..Default::default() };

@@ -1,34 +1,41 @@
-//! Stock NodeManagers. Each gets a task that stands in for an agent, so that the rest of the
-//! manager sees one kind of link.
+//! Stock NodeManagers. Each gets a stand-in for an agent, so that the rest of the manager sees one
+//! kind of link.
 
 mod ledger;
 mod stand_in;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use creel_api::link::{self, Hello, Key};
+use creel_control::Refused;
 use creel_types::Time;
 use creel_types::node::{NodeInfo, RunningContainer, capability};
 use creel_yarn::Exception;
 use creel_yarn::ipc::Call;
 use creel_yarn::messages::*;
 use prost::Message;
-use tokio::sync::{mpsc, oneshot};
 
 use self::ledger::{Ledger, exit_report, problem_in};
-use self::stand_in::{Beat, StandIn};
+use self::stand_in::StandIn;
 use super::exception;
 use super::inventory::node_name;
 use crate::links::Link;
 use crate::now;
 use crate::term::Term;
 
-/// Dropping a node's sender ends its stand-in. A node is known by the address it calls from too,
-/// so that none can speak for another.
+/// A stop reaches a node only in a reply, so it beats often, unless there are so many nodes that
+/// they would keep the manager busy. It reports an exit without waiting for either.
+const HEARTBEAT_MS: RangeInclusive<i64> = 500..=5000;
+const HEARTBEATS_A_SECOND: i64 = 2000;
+
+/// A node is known by the address it calls from too, so that none can speak for another.
+type Joined = HashMap<(IpAddr, String), (Arc<StandIn>, Arc<Link>)>;
+
 #[derive(Default)]
-pub struct StockNodes(Mutex<HashMap<(IpAddr, String), mpsc::Sender<Beat>>>);
+pub struct StockNodes(Mutex<Joined>);
 
 impl StockNodes {
     /// The caller has checked that `address` may join.
@@ -40,19 +47,24 @@ impl StockNodes {
     ) -> Result<Vec<u8>, Exception> {
         match call.method.as_str() {
             "registerNodeManager" => {
-                Ok(self.register(term, address, call.request()?).await?.encode_to_vec())
+                Ok(Box::pin(self.register(term, address, call.request()?)).await?.encode_to_vec())
             }
-            "nodeHeartbeat" => Ok(self.heartbeat(address, call.request()?).await.encode_to_vec()),
+            "nodeHeartbeat" => {
+                let reply = self.heartbeat(address, call.request()?).encode_to_vec();
+                term.engine.keep_pace().await;
+                Ok(reply)
+            }
             "unRegisterNodeManager" => {
                 let request: UnRegisterNodeManagerRequest = call.request()?;
-                self.nodes().remove(&(address, node_name(request.node.as_ref())));
+                let known = self.nodes().remove(&(address, node_name(request.node.as_ref())));
+                known.inspect(|(stand_in, link)| stand_in.leave(link));
                 Ok(Vec::new())
             }
             _ => Err(call.unknown()),
         }
     }
 
-    fn nodes(&self) -> MutexGuard<'_, HashMap<(IpAddr, String), mpsc::Sender<Beat>>> {
+    fn nodes(&self) -> MutexGuard<'_, Joined> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -64,22 +76,25 @@ impl StockNodes {
     ) -> Result<RegisterNodeManagerResponse, Exception> {
         let site = &term.site;
         let hello = hello(term, &request)?;
-        let info = hello.node.clone();
-        let mut ledger = Ledger::new(site.id, hello.running.iter().map(|it| it.id));
-        let (link, orders) = Link::new();
-        let joining = link.clone();
+        let running = hello.running.iter().map(|it| it.id);
+        let (name, ledger) =
+            (hello.node.name.clone(), Ledger::new(site.id, running, hello.problem.clone()));
+        let stand_in = Arc::new(StandIn::new(term.clone(), hello.node.clone(), address, ledger));
+        let joining = (stand_in.clone(), Link::new(stand_in));
         let joined = term.engine.call(move |state, now| {
             // Jobs that ended while the node was away, and those of the manager that it had before.
             let is_live = |id: &ApplicationId| {
                 let job = state.site.id.read_application(id).and_then(|job| state.cluster.job(job));
                 job.is_some_and(|job| !job.is_settled())
             };
-            let ended: Vec<_> =
-                request.applications.into_iter().filter(|id| !is_live(id)).collect();
-            state.join(now, hello, joining).map(|node| (node, ended))
+            let ended = request.applications.into_iter().filter(|id| !is_live(id)).collect();
+            let (stand_in, link) = joining;
+            stand_in.joined(state.join(now, hello, link.clone())?, ended);
+            tokio::spawn(stand_in.clone().leave_when_silent(link.clone()));
+            Ok::<_, Refused>((stand_in, link))
         });
-        let (node, ended) = match joined.await.map_err(exception)? {
-            Ok(joined) => joined,
+        match joined.await.map_err(exception)? {
+            Ok(joined) => drop(self.nodes().insert((address, name), joined)),
             Err(refused) => {
                 return Ok(RegisterNodeManagerResponse {
                     action: Some(NodeAction::Shutdown.into()),
@@ -87,13 +102,7 @@ impl StockNodes {
                     ..Default::default()
                 });
             }
-        };
-        ledger.next_reply.ended_applications = ended;
-        let (sender, beats) = mpsc::channel(1);
-        self.nodes().insert((address, info.name.clone()), sender);
-        tokio::spawn(
-            StandIn { term: term.clone(), node, info, address, link, ledger }.run(orders, beats),
-        );
+        }
         let key = |key: &Key| Some(MasterKey { id: Some(key.id), secret: Some(key.bytes.clone()) });
         Ok(RegisterNodeManagerResponse {
             container_token_key: key(&site.secrets.container_key),
@@ -106,23 +115,22 @@ impl StockNodes {
         })
     }
 
-    async fn heartbeat(
-        &self,
-        address: IpAddr,
-        request: NodeHeartbeatRequest,
-    ) -> NodeHeartbeatResponse {
-        let status = request.status.unwrap_or_default();
-        let stand_in = self.nodes().get(&(address, node_name(status.node.as_ref()))).cloned();
-        let answered = async {
-            let (reply, answer) = oneshot::channel();
-            stand_in?.send(Beat { status, reply }).await.ok()?;
-            answer.await.ok()
-        };
-        answered.await.unwrap_or_else(|| NodeHeartbeatResponse {
-            action: Some(NodeAction::Resync.into()),
-            diagnostics: Some("the manager restarted or lost touch; register again".into()),
-            ..Default::default()
-        })
+    fn heartbeat(&self, address: IpAddr, request: NodeHeartbeatRequest) -> NodeHeartbeatResponse {
+        let (status, nodes) = (request.status.unwrap_or_default(), self.nodes());
+        let known = nodes.get(&(address, node_name(status.node.as_ref()))).cloned();
+        let interval = nodes.len() as i64 * 1000 / HEARTBEATS_A_SECOND;
+        drop(nodes);
+        match known.and_then(|(stand_in, link)| stand_in.heartbeat(&link, &status)) {
+            Some(reply) => NodeHeartbeatResponse {
+                next_heartbeat_ms: Some(interval.clamp(*HEARTBEAT_MS.start(), *HEARTBEAT_MS.end())),
+                ..reply
+            },
+            None => NodeHeartbeatResponse {
+                action: Some(NodeAction::Resync.into()),
+                diagnostics: Some("the manager restarted or lost touch; register again".into()),
+                ..Default::default()
+            },
+        }
     }
 }
 

@@ -1,7 +1,7 @@
-//! The task that plays an agent for one stock node: it starts masters there and relays heartbeats.
+//! Plays an agent for one stock node: it starts masters there and turns heartbeats into events.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use creel_api::link::{FromAgent, Program, ToAgent};
@@ -11,100 +11,119 @@ use creel_types::node::{Exit, ExitReport, NodeInfo};
 use creel_yarn::Exception;
 use creel_yarn::ipc::{CONTAINER_PROTOCOL, Client};
 use creel_yarn::messages::{
-    ContainerLaunchContext, NodeHeartbeatResponse, NodeStatus, StartContainerRequest,
-    StartContainersRequest, StartContainersResponse,
+    ApplicationId, ContainerLaunchContext, NodeHeartbeatResponse, NodeStatus,
+    StartContainerRequest, StartContainersRequest, StartContainersResponse,
 };
 use prost::Message;
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::ledger::Ledger;
-use crate::links::{LONGEST_SILENCE, Link};
+use crate::links::{Carrier, LONGEST_SILENCE, Link};
 use crate::now;
 use crate::term::Term;
 use crate::yarn::exception;
 
 const LAUNCH_PATIENCE: Duration = Duration::from_secs(60);
 
-pub struct Beat {
-    pub status: NodeStatus,
-    pub reply: oneshot::Sender<NodeHeartbeatResponse>,
-}
-
 pub struct StandIn {
-    pub term: Term,
-    pub node: NodeId,
-    pub info: NodeInfo,
+    term: Term,
+    /// Set as it joins, before any order can come.
+    node: OnceLock<NodeId>,
+    info: NodeInfo,
     /// Where its calls come from. We connect there, not to the host that it claims to be.
-    pub address: IpAddr,
-    pub link: Arc<Link>,
-    pub ledger: Ledger,
+    address: IpAddr,
+    ledger: Arc<Mutex<Ledger>>,
+    /// `None` once it has left, or has been silent for too long.
+    heard: Mutex<Option<Instant>>,
 }
 
-type Launches = JoinSet<(ContainerId, Result<(), Exception>)>;
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 impl StandIn {
-    pub async fn run(
-        mut self,
-        mut orders: mpsc::UnboundedReceiver<ToAgent>,
-        mut beats: mpsc::Receiver<Beat>,
-    ) {
-        let mut launches = Launches::new();
-        let mut heard = Instant::now();
-        loop {
-            // Orders first, so that a container is booked before a heartbeat lists it.
-            tokio::select! {
-                biased;
-                () = self.term.ended.cancelled() => return,
-                Some(order) = orders.recv() => self.obey(order, &mut launches),
-                Some(Ok((container, launched))) = launches.join_next() => {
-                    if let Err(error) = launched && self.ledger.cancel(container) {
-                        let error = Some(format!("its NodeManager did not start it: {error}"));
-                        let report = ExitReport { error, ..ExitReport::new(container, now(), Exit::NodeFault) };
-                        self.link.deliver(&self.term, self.node, vec![FromAgent::Exited(report)]);
-                    }
-                }
-                beat = beats.recv() => {
-                    let Some(Beat { status, reply }) = beat else { break };
-                    heard = Instant::now();
-                    let (news, answer) = self.ledger.heartbeat(now(), &status);
-                    self.link.deliver(&self.term, self.node, news);
-                    reply.send(answer).ok();
-                }
-                () = sleep_until(heard + LONGEST_SILENCE) => break,
-            }
-        }
-        self.link.close(&self.term, self.node);
+    pub fn new(term: Term, info: NodeInfo, address: IpAddr, ledger: Ledger) -> Self {
+        let (ledger, heard) = (Arc::new(Mutex::new(ledger)), Mutex::new(Some(Instant::now())));
+        Self { term, node: OnceLock::new(), info, address, ledger, heard }
     }
 
-    fn obey(&mut self, order: ToAgent, launches: &mut Launches) {
+    pub fn joined(&self, node: NodeId, ended: Vec<ApplicationId>) {
+        self.node.get_or_init(|| node);
+        lock(&self.ledger).next_reply.ended_applications.extend(ended);
+    }
+
+    fn node(&self) -> NodeId {
+        *self.node.get().expect("only a node that has joined is listed or linked")
+    }
+
+    /// `None` if the node has to register again.
+    pub fn heartbeat(
+        &self,
+        link: &Arc<Link>,
+        status: &NodeStatus,
+    ) -> Option<NodeHeartbeatResponse> {
+        *lock(&self.heard).as_mut()? = Instant::now();
+        let mut ledger = lock(&self.ledger);
+        let (news, reply) = ledger.heartbeat(now(), status);
+        link.deliver(&self.term, self.node(), news);
+        Some(reply)
+    }
+
+    pub fn leave(&self, link: &Arc<Link>) {
+        lock(&self.heard).take();
+        link.close(&self.term, self.node());
+    }
+
+    pub async fn leave_when_silent(self: Arc<Self>, link: Arc<Link>) {
+        let deadline = || lock(&self.heard).map(|heard| heard + LONGEST_SILENCE);
+        while let Some(deadline) = deadline().filter(|&deadline| deadline > Instant::now()) {
+            sleep_until(deadline).await;
+        }
+        self.leave(&link);
+    }
+
+    fn launch(&self, link: Arc<Link>, container: ContainerId, context: Vec<u8>) {
+        let (term, node, ledger) = (self.term.clone(), self.node(), self.ledger.clone());
+        let address = SocketAddr::new(self.address, self.info.rpc_port);
+        tokio::spawn(async move {
+            let start = start_master(term.clone(), node, address, container, context);
+            let late = |_| Err(Exception::refused("it did not answer"));
+            if let Err(error) = timeout(LAUNCH_PATIENCE, start).await.unwrap_or_else(late)
+                && lock(&ledger).cancel(container)
+            {
+                let error = Some(format!("its NodeManager did not start it: {error}"));
+                let report =
+                    ExitReport { error, ..ExitReport::new(container, now(), Exit::NodeFault) };
+                link.deliver(&term, node, vec![FromAgent::Exited(report)]);
+            }
+        });
+    }
+}
+
+impl Carrier for StandIn {
+    fn carry(&self, link: &Arc<Link>, order: ToAgent) -> bool {
+        let mut ledger = lock(&self.ledger);
         match order {
-            ToAgent::Launch(grant, Program::Yarn(context)) if self.ledger.book(grant.container) => {
-                let address = SocketAddr::new(self.address, self.info.rpc_port);
-                let start =
-                    start_master(self.term.clone(), self.node, address, grant.container, context);
-                launches.spawn(async move {
-                    let late = |_| Err(Exception::refused("it did not answer"));
-                    (grant.container, timeout(LAUNCH_PATIENCE, start).await.unwrap_or_else(late))
-                });
+            ToAgent::Launch(grant, Program::Yarn(context)) if ledger.book(grant.container) => {
+                self.launch(link.clone(), grant.container, context)
             }
-            ToAgent::Reserve(grant) => drop(self.ledger.book(grant.container)),
-            ToAgent::Stop { container, .. } => self.ledger.stop(container),
+            ToAgent::Reserve(grant) => drop(ledger.book(grant.container)),
+            ToAgent::Stop { container, .. } => ledger.stop(container),
             ToAgent::Acknowledge(containers) => {
-                containers.into_iter().for_each(|it| self.ledger.forget(it))
+                containers.into_iter().for_each(|it| ledger.forget(it))
             }
-            ToAgent::JobEnded(job) => self.ledger.clean_up(job),
+            ToAgent::JobEnded(job) => ledger.clean_up(job),
             ToAgent::Logs { request, container, .. } => {
                 let NodeInfo { host, http_port, .. } = &self.info;
                 let name = self.term.site.id.container_name(container);
                 let reply = Err(format!(
                     "a stock NodeManager has them, at http://{host}:{http_port}/node/container/{name}"
                 ));
-                self.link.deliver(&self.term, self.node, vec![FromAgent::Logs { request, reply }]);
+                link.deliver(&self.term, self.node(), vec![FromAgent::Logs { request, reply }]);
             }
             _ => {}
         }
+        true
     }
 }
 

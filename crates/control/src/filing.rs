@@ -1,0 +1,61 @@
+//! Storing ended containers, and keeping a long job's past from filling memory.
+
+use creel_types::{ContainerId, JobId};
+
+use crate::*;
+
+/// A job's workers after so many leave memory as they end, unless they failed.
+const WORKERS_KEPT: u32 = 100;
+/// Keeps one record well below what a store takes.
+const WORKERS_A_RECORD: usize = 256;
+
+impl Cluster {
+    /// Stores an ended container, and lets its node forget it.
+    pub(crate) fn file_exit(&mut self, id: ContainerId) {
+        let Some(container) = self.container(id).cloned() else { return };
+        self.acknowledge(&container);
+        self.outbox.writes.push(Write::Container(Box::new(container)));
+    }
+
+    /// For workers whose master has confirmed hearing of their end.
+    pub(crate) fn file_workers(&mut self, job: JobId, ended: Vec<ContainerId>) {
+        let epoch = self.counters.epoch;
+        for ended in ended.chunks(WORKERS_A_RECORD) {
+            let mut shed = Vec::new();
+            for &id in ended {
+                // One of an earlier epoch would be adopted again if its node reported it twice.
+                let is_late = id.number > WORKERS_KEPT && id.epoch == epoch;
+                match is_late.then(|| self.job_mut(job).shed(id)).flatten() {
+                    Some(worker) => shed.push(worker),
+                    None => self.file_exit(id),
+                }
+            }
+            if !shed.is_empty() {
+                shed.iter().for_each(|worker| self.acknowledge(worker));
+                self.outbox.writes.push(Write::Workers(shed));
+            }
+        }
+    }
+
+    fn acknowledge(&mut self, container: &Container) {
+        let node = self.find_node(&container.node);
+        let effect = node.map(|node| Effect::Acknowledge { node, container: container.id });
+        self.outbox.effects.extend(effect);
+    }
+}
+
+impl Job {
+    /// Takes the worker out of memory, unless its end may yet explain the job's.
+    fn shed(&mut self, id: ContainerId) -> Option<Container> {
+        let end = self.containers.get(&id)?.end.as_deref()?;
+        if end.error.is_some() || matches!(end.cause, Cause::OutOfMemory { .. }) {
+            return None;
+        }
+        let worker = self.containers.remove(&id)?;
+        if self.with_output.len() > 2 * self.containers.len() {
+            self.with_output.retain(|(_, id)| self.containers.contains_key(id));
+        }
+        self.may_have_shed = true;
+        Some(*worker)
+    }
+}
