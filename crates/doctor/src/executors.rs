@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use creel_types::Time;
+use creel_types::{Mebibytes, Time};
+use serde::Serialize;
 
 use crate::pattern;
 use crate::run::Place;
@@ -61,6 +62,18 @@ impl fmt::Display for Fleet {
     }
 }
 
+/// What one executor, or the driver, did.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    pub tasks_ended: u64,
+    pub tasks_failed: u64,
+    pub task_gc_ms: u64,
+    /// Zero where the log has no sample.
+    pub peak_heap_mb: Mebibytes,
+    /// All of the JVM's resident memory, which Spark samples only if told to.
+    pub peak_resident_mb: Mebibytes,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Executors {
     live: BTreeMap<String, u32>,
@@ -71,6 +84,7 @@ pub struct Executors {
     pub at_most_place: Place,
     pub losses: BTreeMap<String, Loss>,
     pub highest_id: u64,
+    pub tallies: BTreeMap<String, Tally>,
 }
 
 impl Executors {
@@ -103,6 +117,10 @@ impl Executors {
             let reason = reason.split_whitespace().take(60).collect::<Vec<_>>().join(" ");
             self.losses.insert(id.into(), Loss { kind, reason, place: place.clone() });
         }
+    }
+
+    pub fn tally(&mut self, id: &str) -> &mut Tally {
+        self.tallies.entry(id.into()).or_default()
     }
 
     pub fn lost(&self, kind: LossKind) -> Vec<(&String, &Loss)> {

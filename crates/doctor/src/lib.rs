@@ -16,6 +16,7 @@ mod secrets;
 mod stage;
 mod thinned;
 
+pub use executors::Tally;
 pub use read::{Inputs, ReadError};
 pub use report::{AppSummary, GcSummary, Report};
 

@@ -1,10 +1,13 @@
 //! The outcome of a diagnosis.
 
+use std::collections::BTreeMap;
+
 use creel_types::{Finding, Severity};
 use serde::Serialize;
 
 use crate::case::Case;
 use crate::diagnose::{CANNOT_TELL, diagnose, importance};
+use crate::executors::Tally;
 use crate::secrets::Secrets;
 
 /// Serializes as `creel doctor --json` prints it, and displays as the terminal shows it.
@@ -33,11 +36,15 @@ pub struct AppSummary {
     pub executor_run_ms: u64,
     pub task_gc_ms: u64,
     pub peak_heap_mb: Option<u64>,
+    /// By executor id.
+    pub executors: BTreeMap<String, Tally>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct GcSummary {
     pub pauses: u64,
+    /// Not counting those that the program asked for.
+    pub full_collections: u64,
     pub pause_total_s: f64,
 }
 
@@ -46,6 +53,7 @@ impl Report {
         let gc_logs = || cases.iter().flat_map(|case| &case.gc_logs);
         let gc = gc_logs().next().map(|_| GcSummary {
             pauses: gc_logs().map(|log| log.pauses.seen()).sum(),
+            full_collections: gc_logs().map(|log| log.full_collections).sum(),
             pause_total_s: (gc_logs().map(|log| log.paused).sum::<f64>() * 1e6).round() / 1e6,
         });
         let mut secrets = Secrets::default();
@@ -77,6 +85,7 @@ impl Report {
             executor_run_ms: run.work.run.0,
             task_gc_ms: run.work.gc.0,
             peak_heap_mb: Some(run.peak_heap.0).filter(|&peak| peak > 0),
+            executors: run.executors.tallies.clone(),
         });
         Self { findings, app, gc, skipped, case }
     }

@@ -152,6 +152,10 @@ impl Run {
         self.first_task.get_or_insert(task.launched);
         self.tasks_ended += 1;
         self.tasks_failed += u64::from(task.outcome != Outcome::Succeeded);
+        let tally = self.executors.tally(&task.executor);
+        tally.tasks_ended += 1;
+        tally.tasks_failed += u64::from(task.outcome != Outcome::Succeeded);
+        tally.task_gc_ms = tally.task_gc_ms.saturating_add(task.work.gc.0);
         self.work.add(&task.work);
         self.stage(task.name.into()).record(&task);
         match task.outcome {

@@ -68,6 +68,7 @@ events! {
     }
     Peaks {
         heap: i64 = "JVMHeapMemory",
+        resident: i64 = "ProcessTreeJVMRSSMemory",
         python: i64 = "ProcessTreePythonRSSMemory",
     }
     TaskEvent {

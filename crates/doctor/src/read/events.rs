@@ -55,6 +55,7 @@ fn replay(run: &mut Run, line: &[u8], place: &Place) -> Result<(), String> {
         b"JobEnd" => on_job_end(run, parse(line)?, place),
         b"StageExecutorMetrics" => {
             let StagePeaks { executor, peaks } = parse(line)?;
+            tally_peaks(run, &executor, &peaks);
             if executor != "driver" {
                 on_peaks(run, &peaks, run.last);
             }
@@ -155,7 +156,10 @@ fn on_task_end(run: &mut Run, event: TaskEvent, place: &Place) {
     let task = task(&event, place);
     let TaskEvent { end, info, peaks, metrics, .. } = event;
     run.saw(time(info.finished));
-    on_peaks(run, &peaks.unwrap_or_default(), time(info.finished));
+    if let Some(peaks) = peaks {
+        tally_peaks(run, &info.executor, &peaks);
+        on_peaks(run, &peaks, time(info.finished));
+    }
     let mut outcome = Outcome::Failed;
     match end.reason.as_str() {
         "Success" => outcome = Outcome::Succeeded,
@@ -203,6 +207,13 @@ fn thrown(end: TaskEnd, task: TaskName) -> Trace {
         standing: trace.standing.max(Standing::FailedTask),
         ..trace
     }
+}
+
+fn tally_peaks(run: &mut Run, executor: &str, peaks: &Peaks) {
+    let tally = run.executors.tally(executor);
+    tally.peak_heap_mb = tally.peak_heap_mb.max(Mebibytes::from_bytes(amount(peaks.heap)));
+    tally.peak_resident_mb =
+        tally.peak_resident_mb.max(Mebibytes::from_bytes(amount(peaks.resident)));
 }
 
 fn on_peaks(run: &mut Run, peaks: &Peaks, at: Time) {

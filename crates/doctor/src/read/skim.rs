@@ -60,6 +60,7 @@ pub fn task_success(line: &[u8]) -> Option<TaskEvent> {
         end: TaskEnd { reason: "Success".into(), ..TaskEnd::default() },
         peaks: Some(Peaks {
             heap: number!(peaks, "JVMHeapMemory").unwrap_or(0),
+            resident: number!(peaks, "ProcessTreeJVMRSSMemory").unwrap_or(0),
             python: number!(peaks, "ProcessTreePythonRSSMemory").unwrap_or(0),
         }),
         metrics: Some(Metrics {

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use creel_doctor::{Inputs, Report};
+use creel_doctor::{Inputs, Report, Tally};
+use creel_types::Mebibytes;
 
 use crate::story::{assert_says, codes, is_healthy};
 
@@ -93,7 +94,19 @@ fn public_event_logs_agree_with_their_sources() {
         assert_eq!((app.tasks_ended, app.tasks_failed), (ended, failed), "{name}");
     }
     assert_eq!(app(logs[0].0).unwrap().executor_run_ms, 4338 + 3476 + 278 + 162);
-    assert_eq!(app(logs[2].0).unwrap().task_gc_ms, 116 + 68 + 88 + 72);
+    let tallies = |name: &str| app(name).unwrap().executors.into_values();
+    let work = |it: Tally| (it.tasks_ended, it.tasks_failed, it.task_gc_ms);
+    let expected = [(4, 4, 116), (4, 0, 68), (4, 4, 88), (12, 0, 72)];
+    assert_eq!(tallies(logs[2].0).map(work).collect::<Vec<_>>(), expected);
+    let expected = [(3, 0, 147), (1, 0, 121), (2, 0, 151), (0, 0, 0)];
+    assert_eq!(tallies(logs[5].0).map(work).collect::<Vec<_>>(), expected);
+    let heaps = [984_736_560, 462_135_680, 759_479_480, 209_883_992].map(Mebibytes::from_bytes);
+    assert_eq!(tallies(logs[5].0).map(|it| it.peak_heap_mb).collect::<Vec<_>>(), heaps);
+    let resident = [1_210_867_712, 703_639_552, 964_222_976].map(Mebibytes::from_bytes);
+    assert_eq!(
+        tallies(logs[5].0).take(3).map(|it| it.peak_resident_mb).collect::<Vec<_>>(),
+        resident
+    );
     assert_eq!(app(logs[5].0).unwrap().peak_heap_mb, Some(984_736_560u64.div_ceil(1 << 20)));
 }
 
@@ -117,6 +130,14 @@ fn public_gc_logs_agree_with_their_sources() {
         let Some(report) = read(&format!("data/gclogs/{name}")) else { return };
         let found = (report.gc.unwrap().pauses, codes(&report.findings).contains(&"gc-thrash"));
         assert_eq!(found, (pauses, thrashes), "{name}");
+    }
+    for (position, full) in [(0, 1), (2, 402), (3, 19), (6, 1), (7, 0), (8, 6), (9, 1), (10, 0)] {
+        let name = logs[position].0;
+        assert_eq!(
+            read(&format!("data/gclogs/{name}")).unwrap().gc.unwrap().full_collections,
+            full,
+            "{name}"
+        );
     }
     assert_eq!(
         read(&format!("data/gclogs/{}", logs[5].0)).unwrap().gc.unwrap().pause_total_s,
