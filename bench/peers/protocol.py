@@ -3,6 +3,8 @@
 import json
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any
 
 import psutil
@@ -75,12 +77,16 @@ def utilisation(jobs: list[dict[str, Any]]) -> float:
 
 
 def mixed(figures: Figures) -> None:
-    load = ["--nodes=20", f"--seconds={MIXED_SECONDS}", "--demand=1"]
-    for name, start in MANAGERS.items():
-        with scratch() as folder, start(folder) as manager:
-            lines = run([LOAD, "mixed", *manager.flags(), *load, f"--seeds={REPEATS}"]).splitlines()
-        played = [json.loads(line) for line in lines]
-        for seed in range(REPEATS):
+    """This load leaves the processors all but idle, so the managers get it at the same time."""
+    load = ["--nodes=20", f"--seconds={MIXED_SECONDS}", "--demand=1", f"--seeds={1 + REPEATS}"]
+    with ExitStack() as stack, ThreadPoolExecutor(len(MANAGERS)) as threads:
+        folders = {name: stack.enter_context(scratch()) for name in MANAGERS}
+        managers = [stack.enter_context(start(folders[name])) for name, start in MANAGERS.items()]
+        outputs = list(threads.map(lambda it: run([LOAD, "mixed", *it.flags(), *load]), managers))
+    for name, output in zip(MANAGERS, outputs, strict=True):
+        played = [json.loads(line) for line in output.splitlines()]
+        # The first is a warm-up.
+        for seed in range(1, 1 + REPEATS):
             jobs = [job for job in played if job["seed"] == seed]
             figures.add("utilisation", name, utilisation(jobs))
             for size, is_large in [("large", True), ("small", False)]:

@@ -7,6 +7,10 @@ use creel_types::node::{NodeInfo, Usage, capability};
 use creel_types::{Mebibytes, Millicores, Resources, Span, Time};
 use nix::sys::resource::{UsageWho, getrusage};
 
+/// As in the `creel` binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const NODES: u32 = 10_000;
 const CONTAINERS: u32 = 1_000_000;
 const NOW: Time = Time(0);

@@ -10,6 +10,10 @@ use fastrand::Rng;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
+/// As in the `creel` binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const MEASURED: u64 = 300_000;
 const SHAPES: usize = 50;
 /// Containers run for up to a minute.

@@ -118,6 +118,7 @@ fn a_gzipped_windows_file_reads_as_the_clean_one() {
     write!(zipped, "\u{feff}{}", clean.replace('\n', "\r\n\r\n").replace(" 1 ", "\t1\t")).unwrap();
     let read = Workload::read(file(&zipped.finish().unwrap()).path(), Machine::FromTrace);
     assert_eq!(read, Workload::parse(&clean, Machine::FromTrace));
+    assert_eq!(read, Workload::parse(&clean.replace('\n', "\r"), Machine::FromTrace));
 }
 
 #[test]

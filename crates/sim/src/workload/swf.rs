@@ -22,7 +22,9 @@ pub fn parse(text: &str, machine: Machine) -> Result<Workload, Error> {
     let mut workload = Workload::default();
     let counts_memory = matches!(machine, Machine::Nodes(_));
     let mut processors = None;
-    for (line, line_number) in text.lines().map(str::trim).zip(1u64..) {
+    for (line, line_number) in
+        text.lines().flat_map(|line| line.split('\r')).map(str::trim).zip(1u64..)
+    {
         if let Some(comment) = line.strip_prefix([';', '#']) {
             processors = processors.or_else(|| max_processors(comment));
         } else if !line.is_empty() {
