@@ -66,7 +66,10 @@ def yarn(folder: Path, heartbeat_ms: int | None = None) -> Iterator[Manager]:
     named = {f"yarn.scheduler.capacity.{name}": value for name, value in queues.items()}
     write_settings(folder / "capacity-scheduler.xml", named)
     start = time.perf_counter()
-    with resource_manager(folder, settings, QUIET_JVM if heartbeat_ms else [OPENS]) as (process, at):
+    with resource_manager(folder, settings, QUIET_JVM if heartbeat_ms else [OPENS]) as (
+        process,
+        at,
+    ):
         ports = at["address"], at["scheduler.address"], at["resource-tracker.address"]
         url = f"http://127.0.0.1:{at['webapp.address']}"
         yield Manager(process, folder, url, ports, time.perf_counter() - start)

@@ -53,5 +53,7 @@ def cluster(folder: Path, slots: int = 0) -> Iterator[str]:
     with daemon(command, folder / "nomad.log"):
         until("Nomad", lambda: fetch(f"{url}/v1/status/leader"), patience=60)
         if slots:
-            until("its node", lambda: [it["Status"] for it in fetch(f"{url}/v1/nodes")] == ["ready"])
+            until(
+                "its node", lambda: [it["Status"] for it in fetch(f"{url}/v1/nodes")] == ["ready"]
+            )
         yield url

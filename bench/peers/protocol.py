@@ -28,7 +28,9 @@ def churn(figures: Figures) -> None:
         with (
             scratch() as folder,
             start(folder) as manager,
-            steady(manager, nodes=NODES, slots=SLOTS, jobs=MASTERS, width=width, life_ms=200) as load,
+            steady(
+                manager, nodes=NODES, slots=SLOTS, jobs=MASTERS, width=width, life_ms=200
+            ) as load,
         ):
             process = psutil.Process(manager.process.pid)
             time.sleep(WARM_UP_S)
@@ -55,7 +57,9 @@ def latency(figures: Figures) -> None:
                 time.sleep(WINDOW_S)
                 waits = [wait for reading in load.readings[first:] for wait in reading["waits_ms"]]
                 figures.add("grant median", name, statistics.median(waits))
-                figures.add("grant", name, statistics.quantiles(waits, n=100, method="inclusive")[98])
+                figures.add(
+                    "grant", name, statistics.quantiles(waits, n=100, method="inclusive")[98]
+                )
 
 
 def startup(figures: Figures) -> None:

@@ -90,7 +90,10 @@ def tables(figures: Figures) -> str:
     for result in results(figures):
         goal = f"{result.contest.goal:.3g}" if result.contest.goal else ""
         cells = [result.contest.title, spread(result.ours), result.rival, spread(result.theirs)]
-        cells += [number(result.times_better), f"{goal}, **missed**" if result.falls_short else goal]
+        cells += [
+            number(result.times_better),
+            f"{goal}, **missed**" if result.falls_short else goal,
+        ]
         lines.append(f"| {' | '.join(cells)} |")
     lines += ["", "| At 10,000 nodes and 100,000 containers | Creel |", "|---|---|"]
     for measure, title in AT_SCALE.items():

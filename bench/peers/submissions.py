@@ -25,7 +25,9 @@ SLURM_JOB = {
 def post(address: str, route: str, job: object) -> tuple[int, float]:
     """Gives how many jobs were accepted, and how many a second."""
     command = [LOAD, "posts", f"--clients={CLIENTS}", "--seconds=3"]
-    count, seconds = json.loads(run([*command, address.removeprefix("http://"), route, json.dumps(job)]))
+    count, seconds = json.loads(
+        run([*command, address.removeprefix("http://"), route, json.dumps(job)])
+    )
     return count, count / seconds
 
 

@@ -77,7 +77,9 @@ def seconds_to(action: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def until(what: str, probe: Callable[[], object], pause: float = 0.1, patience: float = 120) -> None:
+def until(
+    what: str, probe: Callable[[], object], pause: float = 0.1, patience: float = 120
+) -> None:
     deadline = time.monotonic() + patience
     while True:
         # A server that is starting refuses connections.

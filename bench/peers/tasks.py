@@ -3,13 +3,25 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from itertools import product
 from pathlib import Path
 
 import hyperqueue
 import nomad
 import slurm
-from support import CREEL, LOAD, PATIENCE_S, REPEATS, Figures, daemon, fetch, run, scratch
-from support import seconds_to, until
+from support import (
+    CREEL,
+    LOAD,
+    PATIENCE_S,
+    REPEATS,
+    Figures,
+    daemon,
+    fetch,
+    run,
+    scratch,
+    seconds_to,
+    until,
+)
 
 from harness import Cluster
 
@@ -89,16 +101,15 @@ def tasks(figures: Figures) -> None:
     for _ in range(REPEATS):
         seconds = seconds_to(run, [LOAD, "spawn", "--count=10000", TRUE])
         figures.add("tasks", "Bare loop", 10_000 / seconds)
-    # The slower two get a count that keeps their slots busy for several rounds.
-    systems = [
-        ("Creel", on_creel, lambda slots: 10_000),
-        ("HyperQueue", on_hyperqueue, lambda slots: 10_000),
-        ("Slurm", on_slurm, lambda slots: 6 * slots),
-        ("Nomad", on_nomad, lambda slots: 6 * slots),
-    ]
-    for name, start, count_for in systems:
-        for slots in SLOT_COUNTS:
-            count = count_for(slots)
-            with scratch() as folder, start(folder, slots) as time:
-                for _ in range(REPEATS):
-                    figures.add("tasks", f"{name}, {slots} slots", count / time(count))
+    systems = {
+        "Creel": on_creel,
+        "HyperQueue": on_hyperqueue,
+        "Slurm": on_slurm,
+        "Nomad": on_nomad,
+    }
+    for (name, start), slots in product(systems.items(), SLOT_COUNTS):
+        # The slower two get enough to fill their slots several times over.
+        count = 6 * slots if name in ["Slurm", "Nomad"] else 10_000
+        with scratch() as folder, start(folder, slots) as time:
+            for _ in range(REPEATS):
+                figures.add("tasks", f"{name}, {slots} slots", count / time(count))

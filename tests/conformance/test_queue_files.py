@@ -159,4 +159,6 @@ def test_edge_cases_and_random_trees(shell, tmp_path):
     # The manual lists these: a maximum stops at its parent's, and no declared queue is dropped.
     over_parent = f"capacity{CAPACITY_CASES.index('a.maximum-capacity=101')}.xml"
     fifo_parent = f"fair{FAIR_CASES.index(FIFO_PARENT)}.xml"
-    assert [Path(it.split()[0]).name.rstrip(":") for it in found] == [over_parent, fifo_parent], found
+    assert [Path(it.split()[0]).name.rstrip(":") for it in found] == [over_parent, fifo_parent], (
+        found
+    )

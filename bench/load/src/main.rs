@@ -13,6 +13,7 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 use clap::Parser;
+use tokio::task::LocalSet;
 
 #[derive(Parser)]
 enum Command {
@@ -39,9 +40,10 @@ struct Manager {
 
 fn main() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let tasks = LocalSet::new();
     match Command::parse() {
-        Command::Steady(args) => runtime.block_on(steady::run(args)),
-        Command::Mixed(args) => runtime.block_on(mixed::run(args)),
+        Command::Steady(args) => tasks.block_on(&runtime, steady::run(args)),
+        Command::Mixed(args) => tasks.block_on(&runtime, mixed::run(args)),
         Command::Posts(args) => runtime.block_on(posts::run(args)),
         Command::Spawn(args) => spawn::run(args),
     }

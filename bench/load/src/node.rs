@@ -3,14 +3,16 @@
 
 use std::cell::{Cell, RefCell};
 use std::net::{Ipv4Addr, SocketAddr};
+use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use creel_yarn::ipc::{Client, TRACKER_PROTOCOL};
 use creel_yarn::messages::*;
 use creel_yarn::{Exception, HADOOP_VERSION};
-use futures_util::future::try_join_all;
+
 use tokio::sync::Notify;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 /// Hadoop's pause between tries at a connection.
@@ -45,9 +47,9 @@ pub fn gigabytes(count: i32) -> Resource {
 }
 
 impl Fleet {
-    pub fn new(nodes: usize, capacity: Resource) -> Self {
+    pub fn new(nodes: usize, capacity: Resource) -> Rc<Self> {
         let nodes = (0..nodes).map(|_| Node::default()).collect();
-        Self { nodes, capacity, connected: Cell::new(0), registrations: Cell::new(0) }
+        Rc::new(Self { nodes, capacity, connected: Cell::new(0), registrations: Cell::new(0) })
     }
 
     pub fn launch(&self, container: Container, life: Duration) {
@@ -67,11 +69,15 @@ impl Fleet {
     }
 
     /// Ends only if the manager turns a node away.
-    pub async fn run(&self, tracker: SocketAddr) -> Result<()> {
-        try_join_all((0..self.nodes.len()).map(|number| self.play(tracker, number))).await.map(drop)
+    pub async fn run(self: &Rc<Self>, tracker: SocketAddr) -> Result<()> {
+        let mut nodes = JoinSet::new();
+        for number in 0..self.nodes.len() {
+            nodes.spawn_local(self.clone().play(tracker, number));
+        }
+        nodes.join_next().await.context("there are no nodes")??
     }
 
-    async fn play(&self, tracker: SocketAddr, number: usize) -> Result<()> {
+    async fn play(self: Rc<Self>, tracker: SocketAddr, number: usize) -> Result<()> {
         let node = &self.nodes[number];
         let host = Ipv4Addr::from_bits(FIRST_HOST.to_bits() + number as u32);
         let id = NodeId { host: Some(host.to_string()), port: Some(FIRST_PORT + number as i32) };

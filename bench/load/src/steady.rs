@@ -1,6 +1,7 @@
 //! Masters that keep a number of containers going for ever, and probes that time single grants.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -57,7 +58,7 @@ struct Reading {
 
 struct Load {
     args: Args,
-    fleet: Fleet,
+    fleet: Rc<Fleet>,
     reading: RefCell<Reading>,
 }
 

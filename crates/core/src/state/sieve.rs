@@ -68,7 +68,7 @@ mod tests {
             |number: u32| Room([number % 5, number % 7, number % 2, 0, 0, 0, 0, 0].map(i64::from));
         let mut sieve = Sieve::default();
         (0..150).for_each(|id| sieve.insert(ShapeId(id), &room(id), [PoolId(id % 3)].into_iter()));
-        let is_removed = |id: &u32| id % 5 == 2 || id % 11 == 0;
+        let is_removed = |id: &u32| id % 5 == 2 || id.is_multiple_of(11);
         (0..150).filter(is_removed).for_each(|id| sieve.remove(ShapeId(id)));
         assert_eq!(sieve.ladders[0].len(), 3);
         for open in 0..70 {
