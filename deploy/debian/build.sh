@@ -11,7 +11,7 @@ repo=$here/../..
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 cd "$scratch"
-install -D "$binary" root/usr/bin/creel
+install -D --strip "$binary" root/usr/bin/creel
 install -Dm644 -t root/lib/systemd/system "$repo"/deploy/creel-{manager,agent}.service
 install -Dm644 -t root/usr/share/doc/creel "$repo"/docs/*.md
 install -Dm644 -t root/usr/share/creel "$repo"/deploy/monitoring/*

@@ -11,6 +11,7 @@ mod leadership;
 mod links;
 mod listeners;
 mod monitor;
+mod news;
 mod queues;
 mod socket_owner;
 mod state;

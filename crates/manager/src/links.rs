@@ -17,6 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use crate::access::Caller;
+use crate::news::News;
 use crate::state::State;
 use crate::term::Term;
 
@@ -74,20 +75,20 @@ impl Link {
 
     /// Takes in what the node said.
     pub fn deliver(self: &Arc<Self>, term: &Term, node: NodeId, batch: Vec<FromAgent>) {
-        let for_engine = |message| match message {
-            FromAgent::Logs { request, reply } => {
-                self.log_requests().remove(&request).map(|asker| asker.send(reply));
-                None
+        let mut news = Vec::with_capacity(batch.len());
+        for message in batch {
+            match message {
+                FromAgent::Logs { request, reply } => {
+                    drop(self.log_requests().remove(&request).map(|asker| asker.send(reply)))
+                }
+                other => news.extend(News::of(other)),
             }
-            FromAgent::Usage(readings) if readings.is_empty() => None,
-            other => Some(other),
-        };
-        let news: Vec<_> = batch.into_iter().filter_map(for_engine).collect();
+        }
         if !news.is_empty() {
             let link = self.clone();
             term.engine.tell(move |state, now| {
                 if state.is_current(node, &link) {
-                    news.into_iter().for_each(|message| state.hear(now, node, message));
+                    news.into_iter().for_each(|it| it.tell(&mut state.cluster, now, node));
                 }
             });
         }
@@ -229,19 +230,5 @@ impl State {
     /// A newer link replaces an older one, which may take a while to notice.
     fn is_current(&self, node: NodeId, link: &Arc<Link>) -> bool {
         self.links.get(&node).is_some_and(|current| Arc::ptr_eq(current, link))
-    }
-
-    fn hear(&mut self, now: Time, node: NodeId, message: FromAgent) {
-        match message {
-            FromAgent::Started { container, .. } => self.cluster.container_started(now, container),
-            FromAgent::Output(container) => self.cluster.container_wrote(container),
-            FromAgent::Exited(report) => self.cluster.container_exited(now, node, report),
-            FromAgent::Usage(readings) => self.cluster.usage_reported(now, node, readings),
-            FromAgent::Finding { container, finding } => {
-                self.cluster.container_finding(container, finding)
-            }
-            FromAgent::Health(problem) => self.cluster.node_health(now, node, problem),
-            FromAgent::Hello(_) | FromAgent::Logs { .. } => {}
-        }
     }
 }

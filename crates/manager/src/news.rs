@@ -1,0 +1,41 @@
+//! What a node has to tell the cluster, kept small: much of it may wait for the engine at once.
+
+use creel_api::link::FromAgent;
+use creel_control::Cluster;
+use creel_core::NodeId;
+use creel_types::node::{ExitReport, Usage};
+use creel_types::{ContainerId, Finding, Time};
+
+pub enum News {
+    Started(ContainerId),
+    Output(ContainerId),
+    Exited(Box<ExitReport>),
+    Usage(Vec<(ContainerId, Usage)>),
+    Finding(ContainerId, Box<Finding>),
+    Health(Option<String>),
+}
+
+impl News {
+    pub fn of(message: FromAgent) -> Option<Self> {
+        Some(match message {
+            FromAgent::Started { container, .. } => Self::Started(container),
+            FromAgent::Output(container) => Self::Output(container),
+            FromAgent::Exited(report) => Self::Exited(report.into()),
+            FromAgent::Usage(readings) if !readings.is_empty() => Self::Usage(readings),
+            FromAgent::Finding { container, finding } => Self::Finding(container, finding.into()),
+            FromAgent::Health(problem) => Self::Health(problem),
+            FromAgent::Usage(_) | FromAgent::Hello(_) | FromAgent::Logs { .. } => return None,
+        })
+    }
+
+    pub fn tell(self, cluster: &mut Cluster, now: Time, node: NodeId) {
+        match self {
+            Self::Started(container) => cluster.container_started(now, container),
+            Self::Output(container) => cluster.container_wrote(container),
+            Self::Exited(report) => cluster.container_exited(now, node, *report),
+            Self::Usage(readings) => cluster.usage_reported(now, node, readings),
+            Self::Finding(container, finding) => cluster.container_finding(container, *finding),
+            Self::Health(problem) => cluster.node_health(now, node, problem),
+        }
+    }
+}
