@@ -1,6 +1,6 @@
 //! Growing a job's containers after one runs out of memory, and remembering what worked.
 
-use creel_types::node::{Activity, MemoryKind, capability};
+use creel_types::node::{Activity, MemoryKind, NodeInfo, capability};
 use creel_types::{ContainerId, Finding, JobState, Mebibytes, Resources, Severity, Span, Time};
 use serde::{Deserialize, Serialize};
 
@@ -112,9 +112,11 @@ impl Cluster {
     fn growth_cap(&self, job: &Job, container: &Container) -> Mebibytes {
         let record = &job.record;
         let members = record.submission.work.members();
-        let together = members
-            .filter(|_| record.submission.gang)
-            .map_or(1, |(count, _)| u64::from(count.max(1)));
+        // A master may ask for more than its job declared.
+        let running = job.live().filter(|it| it.role != Role::Master && job.depends_on(it.id));
+        let running = running.count() as u64;
+        let declared = members.map_or(1, |(count, _)| u64::from(count.max(1)));
+        let together = if record.submission.gang { declared.max(running) } else { 1 };
         let (count, beside) = match container.role {
             Role::Master => {
                 (1, members.map(|(_, size)| record.grown(Role::Worker, size).memory * together))
@@ -125,12 +127,12 @@ impl Cluster {
             ),
         };
         let beside = beside.unwrap_or_default();
-        let mut rooms: Vec<_> =
-            self.nodes().map(|(_, node)| node.record.info.capacity.memory).collect();
+        let room = |info: &NodeInfo| (info.capacity.memory, places_on(info, container, record));
+        let mut rooms: Vec<_> = self.nodes().map(|(_, node)| room(&node.record.info)).collect();
         rooms.sort_unstable();
         // The other need takes the smallest node that it fits, or the largest if none does.
-        let taken = rooms.partition_point(|&room| room < beside).min(rooms.len() - 1);
-        rooms[taken] = rooms[taken].saturating_sub(beside);
+        let taken = rooms.partition_point(|&(room, _)| room < beside).min(rooms.len() - 1);
+        rooms[taken].0 = rooms[taken].0.saturating_sub(beside);
 
         let by_node = self.scheduler.largest_container(Some(record.id)).unwrap_or_default().memory;
         let by_queue =
@@ -140,7 +142,9 @@ impl Cluster {
         let (mut fits, mut too_large) = (0, by_node.min(by_queue).0 + 1);
         while too_large - fits > 1 {
             let size = fits.midpoint(too_large);
-            match rooms.iter().map(|room| room.0 / size).sum::<u64>() >= count {
+            match rooms.iter().map(|&(room, places)| places.min(room.0 / size)).sum::<u64>()
+                >= count
+            {
                 true => fits = size,
                 false => too_large = size,
             }
@@ -187,6 +191,14 @@ impl Cluster {
         grown.add_finding(finding);
         Some(grown)
     }
+}
+
+/// How many such containers the node takes, going by its labels and its named resources.
+fn places_on(node: &NodeInfo, container: &Container, job: &JobRecord) -> u64 {
+    let has_label = job.submission.label.as_ref().is_none_or(|label| node.labels.contains(label));
+    let needs = container.resources.extras.iter();
+    let places = needs.filter_map(|(name, &each)| node.capacity.extra(name).checked_div(each));
+    if has_label { places.min().unwrap_or(u64::MAX) } else { 0 }
 }
 
 /// Bold, because Spark gives a task only four attempts.

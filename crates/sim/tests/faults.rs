@@ -21,7 +21,28 @@ fn the_second_hundred_seeds_keep_every_invariant() {
     play(100..200);
 }
 
+fn replay(seeds: &[u64]) {
+    for &seed in seeds {
+        simulate(seed).unwrap_or_else(|failure| panic!("{failure}"));
+    }
+}
+
 #[test]
 fn a_requeued_master_does_not_preempt_its_way_back_for_ever() {
-    simulate(6163).unwrap_or_else(|failure| panic!("{failure}"));
+    replay(&[6163]);
+}
+
+#[test]
+fn a_hold_that_waits_for_one_starved_masters_quota_makes_way_for_another() {
+    replay(&[24120]);
+}
+
+#[test]
+fn a_grown_gang_fits_or_is_told_that_it_never_will() {
+    replay(&[27883, 31435, 67966, 94719, 96374, 97984]);
+}
+
+#[test]
+fn a_hold_is_given_up_when_its_queue_shrinks_below_it() {
+    replay(&[70672]);
 }

@@ -38,8 +38,14 @@ impl Scheduler {
 
     fn fund_holds(&mut self) {
         for (seniority, id) in self.unfunded.clone() {
-            let mut lineage = self.queues.lineage(self.job_of(id).queue).map(|id| &self.queues[id]);
-            if lineage.all(|queue| queue.charged.fits_in(&queue.limits.maximum))
+            let (leaf, total) = (self.job_of(id).queue, self.shape_of(id).total);
+            let lineage = || self.queues.lineage(leaf).map(|id| &self.queues[id]);
+            if lineage().any(|queue| !total.fits_in(&queue.limits.maximum)) {
+                // The queue has shrunk, and will never release enough.
+                for node in self.asks[id].held_nodes().to_vec() {
+                    self.void_hold(node, LostHold::QueuesChanged);
+                }
+            } else if lineage().all(|queue| queue.charged.fits_in(&queue.limits.maximum))
                 && let Some(holding) = &mut self.asks[id].holding
             {
                 holding.is_funded = true;

@@ -1,7 +1,7 @@
 //! Breaks the deadlocks in which masters, each waiting for its first worker, are all that is in
 //! each other's way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use creel_types::{Span, Time};
 
@@ -108,17 +108,20 @@ impl Scheduler {
         Some(self.now + PATIENCE)
     }
 
-    /// A hold that waits for a starved master, or for the quota that it has, must not keep that
-    /// master's workers out.
+    /// A hold that waits for a starved master, or for the quota that it has, must not keep any
+    /// starved master's workers out.
     fn clear_way_for(&mut self, slot: JobSlot) {
         let Some(ask) = self.worker_ask(slot) else { return };
         let is_starved = |tenant: &_| self.starved.contains_key(&self.tenants[*tenant].job);
-        let leaf = self.jobs[slot].queue;
-        let full = self.queues.lineage(leaf).filter(|&it| self.queues[it].limits.is_capped).last();
+        let capped_above = |&starved: &JobSlot| {
+            let lineage = self.queues.lineage(self.jobs[starved].queue);
+            lineage.filter(|&it| self.queues[it].limits.is_capped).last()
+        };
+        let full: BTreeSet<_> = self.starved.keys().filter_map(capped_above).collect();
         let is_stuck = |node: &NodeId| {
             self.nodes[*node].holder().filter(|&holder| holder != ask).is_some_and(|holder| {
                 let shares_quota =
-                    full.is_some_and(|it| self.queues.is_within(self.job_of(holder).queue, it));
+                    self.queues.lineage(self.job_of(holder).queue).any(|it| full.contains(&it));
                 shares_quota && !self.asks[holder].is_funded()
                     || self.plan(*node).is_some_and(|plan| plan.in_the_way.iter().any(is_starved))
             })

@@ -141,7 +141,6 @@ impl Reader {
             let waiting = (follow && job.record.state() == JobState::Waiting)
                 .then(|| state.why_of(now, id).ok())
                 .flatten();
-
             let news = News {
                 waiting: waiting.filter(|why| why.reason != told && why.reason != "starting"),
                 sources: job.with_output_after(seen.unwrap_or(0)).cloned().collect(),

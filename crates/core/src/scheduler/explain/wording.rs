@@ -102,7 +102,8 @@ impl Scheduler {
             }
             Cause::TooLargeForNodes => "which is more than the nodes have even when empty".into(),
             Cause::TooLargeBesideMaster => format!(
-                "which neither its queue nor the usable nodes can give beside its own master of {}",
+                "which its queue or the usable nodes cannot give beside {} of {}",
+                if job.is_broken_gang() { "the rest of its gang" } else { "its own master" },
                 self.amount(job.running())
             ),
             Cause::TooLargeForQueue(queue) => {
@@ -188,7 +189,7 @@ impl Scheduler {
             Cause::NoNodes => return "Start an agent, and it will start by itself.".into(),
             Cause::NoUsableNodes => return "Bring those nodes back into use, add one that suits it, or change its label or blacklist.".into(),
             Cause::TooLargeBesideMaster => "Submit it again with a smaller master or smaller workers.",
-Cause::TooLargeForNodes => "Ask for less, or add larger nodes.",
+            Cause::TooLargeForNodes => "Ask for less, or add larger nodes.",
             Cause::TooLargeForQueue(_) => "Ask for less, move it to another queue, or raise the queue's maximum.",
             Cause::Limit(Limit::Rescue(_)) => return "Wait, or lower the queue's share for masters.".into(),
             Cause::Limit(Limit::Masters) => return "Wait for a job to end, or raise the queue's share for masters.".into(),
@@ -308,7 +309,7 @@ fn lost_hold(cause: LostHold) -> String {
         LostHold::NodeGone => "its node went out of use".into(),
         LostHold::Unusable => "it could no longer use the node".into(),
         LostHold::Outranked(job) => format!("job {job} has a higher claim"),
-        LostHold::QueuesChanged => "the queues were reloaded".into(),
+        LostHold::QueuesChanged => "the queues or their limits changed".into(),
         LostHold::MasterStarved(job) => format!("job {job} could not finish without the room"),
     };
     format!("An earlier hold, and any start promised with it, was lost because {cause}.")
