@@ -1,4 +1,4 @@
-# The scheduler's benchmarks and long simulations. docs/simulation.md has their figures.
+# The scheduler's benchmarks and long simulations. docs/figures.md has their figures.
 SEEDS ?= 100000
 TRACES ?= $(CREEL_SAMPLES)/data/traces
 

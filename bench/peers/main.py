@@ -15,7 +15,7 @@ from tasks import tasks
 
 PARTS = {
     part.__name__: part
-    for part in [churn, latency, startup, mixed, tasks, submissions, spark, scale]
+    for part in [churn, latency, startup, tasks, submissions, spark, mixed, scale]
 }
 
 

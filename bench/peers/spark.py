@@ -15,6 +15,7 @@ from harness import Cluster
 
 SPARK_HOME = Path(pyspark.__file__).parent
 SPARK = {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": "127.0.0.1"}
+QUICKEST_YARN = "YARN, tuned, 100 ms heartbeat"
 # Two executors of one core on every system.
 SIZE = ["spark.executor.instances=2", "spark.executor.cores=1", "spark.cores.max=2"]
 
@@ -67,18 +68,16 @@ def spark(figures: Figures) -> None:
             record("Creel", runs, "spark", "spark equal", "spark standalone")
         kept = [line for line in given.splitlines() if not line.startswith("spark.hadoop.")]
         (folder / "spark-defaults.conf").write_text("\n".join(kept))
-        for name, start in YARNS.items():
-            # On one node, the other tuned manager differs only by a slower heartbeat.
-            if "1 s" in name:
-                continue
-            flags = QUIET_JVM if "tuned" in name else [OPENS]
+        # On one node, the third set of settings would differ only by a slower heartbeat.
+        for name, flags in [("YARN, defaults", [OPENS]), (QUICKEST_YARN, QUIET_JVM)]:
             with (
                 scratch() as home,
-                start(home) as manager,
+                YARNS[name](home) as manager,
                 node_manager(home / "node", manager.ports[2], flags),
             ):
                 env = manager.environment()
                 record(name, time_runs(jar, "yarn", env), "spark")
-                equal = env | {"SPARK_CONF_DIR": str(folder)}
-                record(name, time_runs(jar, "yarn", equal), "spark equal")
+                if name == QUICKEST_YARN:
+                    equal = env | {"SPARK_CONF_DIR": str(folder)}
+                    record(name, time_runs(jar, "yarn", equal), "spark equal")
         record("Spark standalone", on_standalone(jar, folder), "spark standalone")
