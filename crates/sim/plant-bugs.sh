@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(git rev-parse --show-toplevel)
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-cp -r "$root"/{Cargo.toml,Cargo.lock,crates} "$copy"
+cp -r "$root"/{Cargo.toml,Cargo.lock,bench,crates} "$copy"
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
 
 # plant NAME FILE RIGHT WRONG

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use creel_yarn::Exception;
 use futures_util::future::try_join_all;
 use serde::Serialize;
 use tokio::time::{Instant, interval, sleep};
@@ -85,7 +86,14 @@ impl Load {
         let mut running = 0;
         loop {
             sleep(around(Duration::from_millis(beat_ms))).await;
-            let reply = master.allocate(width.saturating_sub(running)).await?;
+            let reply = match master.allocate(width.saturating_sub(running)).await {
+                // The nodes outlive a job that is killed, and report its containers' ends.
+                Err(error) if error.class == Exception::no_such_attempt("").class => {
+                    eprintln!("{error}");
+                    return Ok(());
+                }
+                reply => reply?,
+            };
             running = (running + reply.granted.len()).saturating_sub(reply.completed.len());
             let mut reading = self.reading.borrow_mut();
             reading.granted += reply.granted.len();
