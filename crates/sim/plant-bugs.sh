@@ -35,4 +35,4 @@ plant "backfill that outlasts the hold's start" core/src/scheduler/backfill.rs \
 plant "a release that wakes no request stopped by its queue's maximum" core/src/scheduler/books.rs \
     'standing.refused.clear();' ''
 plant "the busiest queue served first" core/src/scheduler/line.rs \
-    '(standing.share, child)' '(!standing.share, child)'
+    'u128::from(standing.share)' 'u128::from(!standing.share)'
