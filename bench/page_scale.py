@@ -71,7 +71,7 @@ async def play_agent(stream: Stream, number: int) -> None:
     beat()
     while True:
         frame = await reader.readexactly(int.from_bytes(await reader.readexactly(4), "big"))
-        if launch := json.loads(frame).get("launch"):
+        if (order := json.loads(frame)) != "ping" and (launch := order.get("launch")):
             event = {"container": launch[0]["container"], "at": int(time.time() * 1000)}
             send("started", event)
             if launch[1]["native"]["arguments"] == ["true"]:
