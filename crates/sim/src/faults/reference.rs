@@ -122,11 +122,7 @@ impl Case {
                     real.push((job.0 as usize, node.0 as usize));
                 }
             }
-            let mut expected = naive.schedule();
-            // Which of a job's equal containers is named first is no decision.
-            for grants in [&mut real, &mut expected] {
-                grants.chunk_by_mut(|one, next| one.0 == next.0).for_each(<[_]>::sort_unstable);
-            }
+            let expected = naive.schedule();
             require(real == expected, Invariant::Reference, || {
                 format!("at {second}s, (job, node) were {real:?} and not {expected:?}")
             })?;
