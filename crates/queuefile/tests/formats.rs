@@ -121,6 +121,10 @@ fn a_bad_file_is_refused_by_the_name_of_its_key() {
         (one("root.a.accessible-node-labels.ssd.capacity=40"), "ssd.capacity: add up to 40"),
         (one("queue-mappings=u:ana:b"), "queue-mappings: there is no queue `b`"),
         (
+            fair("<queue name='a'><minResources>1,024 mb, 1 vcores</minResources></queue>"),
+            "root.a.minResources",
+        ),
+        (
             fair("<queue name='a'><minResources>1,024 mb 1 vcores</minResources></queue>"),
             "root.a.minResources",
         ),

@@ -94,6 +94,7 @@ fn public_event_logs_agree_with_their_sources() {
         assert_eq!((app.tasks_ended, app.tasks_failed), (ended, failed), "{name}");
     }
     assert_eq!(app(logs[0].0).unwrap().executor_run_ms, 4338 + 3476 + 278 + 162);
+    assert_eq!(app(logs[2].0).unwrap().task_gc_ms, 116 + 68 + 88 + 72);
     let tallies = |name: &str| app(name).unwrap().executors.into_values();
     let work = |it: Tally| (it.tasks_ended, it.tasks_failed, it.task_gc_ms);
     let expected = [(4, 4, 116), (4, 0, 68), (4, 4, 88), (12, 0, 72)];
