@@ -6,7 +6,8 @@ root=$(git rev-parse --show-toplevel)
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
 cp -r "$root"/{Cargo.toml,Cargo.lock,bench,crates} "$copy"
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
+# A folder of its own, or Cargo would take the last planted build for the real source's.
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}/planted
 
 # plant NAME FILE RIGHT WRONG
 plant() {
