@@ -24,6 +24,7 @@ mod yarn;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use access::decode_secret;
 pub use creel_control::Settings;
@@ -55,6 +56,10 @@ pub struct Config {
     pub webhook: Option<Webhook>,
     /// When set, stored nodes that are not among these are forgotten at the start.
     pub only_nodes: Option<Vec<String>>,
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn now() -> creel_types::Time {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use creel_api::framing::channel;
@@ -17,6 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use crate::access::Caller;
+use crate::lock;
 use crate::news::News;
 use crate::state::State;
 use crate::term::Term;
@@ -106,7 +107,7 @@ impl Link {
     }
 
     fn log_requests(&self) -> std::sync::MutexGuard<'_, HashMap<u64, oneshot::Sender<LogAnswer>>> {
-        self.log_requests.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.log_requests)
     }
 }
 

@@ -1,6 +1,5 @@
 //! The client protocol: submitting, watching and killing applications.
 
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use creel_control::{NodeCondition, Refused};
@@ -13,6 +12,7 @@ use prost::Message;
 
 use super::{Client, exception, submission};
 use crate::access::Caller;
+use crate::lock;
 use crate::state::State;
 use crate::term::Term;
 
@@ -103,7 +103,7 @@ async fn report(
 ) -> Result<GetApplicationReportResponse, Refused> {
     let id = job_named(term, request.application)?;
     let user = client.caller.user.clone();
-    let last = *client.last_report.lock().unwrap_or_else(PoisonError::into_inner);
+    let last = *lock(&client.last_report);
     let fresh = term.engine.watch(id, REPORT_HOLD, move |state, now, overdue| {
         let report = match state.job(id) {
             Ok(job) => state.application_report(now, job, Some(&user)),
@@ -119,7 +119,7 @@ async fn report(
         (overdue || awaited || over || last != Some(glance)).then_some(Ok((glance, report)))
     });
     let (glance, report) = fresh.await??;
-    *client.last_report.lock().unwrap_or_else(PoisonError::into_inner) = Some(glance);
+    *lock(&client.last_report) = Some(glance);
     Ok(GetApplicationReportResponse { report: Some(report) })
 }
 

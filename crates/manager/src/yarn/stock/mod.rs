@@ -7,7 +7,7 @@ mod stand_in;
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use creel_api::link::{self, Hello, Key};
 use creel_control::Refused;
@@ -23,8 +23,8 @@ use self::stand_in::StandIn;
 use super::exception;
 use super::inventory::node_name;
 use crate::links::Link;
-use crate::now;
 use crate::term::Term;
+use crate::{lock, now};
 
 /// A stop reaches a node only in a reply, so it beats often, unless there are so many nodes that
 /// they would keep the manager busy. It reports an exit without waiting for either.
@@ -65,7 +65,7 @@ impl StockNodes {
     }
 
     fn nodes(&self) -> MutexGuard<'_, Joined> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     async fn register(

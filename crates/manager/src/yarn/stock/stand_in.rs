@@ -1,7 +1,7 @@
 //! Plays an agent for one stock node: it starts masters there and turns heartbeats into events.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use creel_api::link::{FromAgent, Program, ToAgent};
@@ -19,9 +19,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::ledger::Ledger;
 use crate::links::{Carrier, LONGEST_SILENCE, Link};
-use crate::now;
 use crate::term::Term;
 use crate::yarn::exception;
+use crate::{lock, now};
 
 const LAUNCH_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -35,10 +35,6 @@ pub struct StandIn {
     ledger: Arc<Mutex<Ledger>>,
     /// `None` once it has left, or has been silent for too long.
     heard: Mutex<Option<Instant>>,
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl StandIn {
