@@ -37,7 +37,7 @@ impl Cluster {
                 }
                 Decision::Requeue { job, beneficiary } => {
                     let cause = format!(
-                        "Masters filled the cluster, so it made way for job {beneficiary}'s workers."
+                        "It and job {beneficiary} each kept the other's workers out, so it made way."
                     );
                     self.restart(now, job, cause);
                 }

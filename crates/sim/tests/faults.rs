@@ -46,3 +46,18 @@ fn a_grown_gang_fits_or_is_told_that_it_never_will() {
 fn a_hold_is_given_up_when_its_queue_shrinks_below_it() {
     replay(&[70672]);
 }
+
+#[test]
+fn a_gang_that_is_missing_a_member_never_deadlocks_with_another_job() {
+    replay(&[33139, 77170, 79691, 94761]);
+}
+
+#[test]
+fn a_starved_jobs_hold_does_not_wait_for_a_gang_that_is_missing_a_member() {
+    replay(&[6318, 47472, 54483, 79918]);
+}
+
+#[test]
+fn a_hold_moves_to_the_first_of_equally_good_nodes() {
+    replay(&[32689, 95251]);
+}

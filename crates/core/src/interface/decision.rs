@@ -18,7 +18,7 @@ pub enum Decision {
     Reprieve { job: JobId, grant: GrantId },
     /// Stop the container. Its room is taken until `ContainerEnded`. Said once per container.
     Stop { job: JobId, grant: GrantId, cause: StopCause },
-    /// Masters alone fill the room that workers need. Stop this job's containers and send
+    /// Jobs that wait for workers fill the room that those need. Stop this job's containers and send
     /// `JobRestarted`.
     Requeue { job: JobId, beneficiary: JobId },
 }

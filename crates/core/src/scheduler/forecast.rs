@@ -48,7 +48,7 @@ pub(super) struct Plan {
 impl Scheduler {
     /// The node's tenants in the order they should end. A job's own master, executors and gang
     /// members stay for as long as it waits, so for that job they never do. Nor does a starved
-    /// job count on another starved job's master.
+    /// job count on another starved job's room.
     fn departures(&self, node: NodeId, waiter: JobSlot) -> Vec<(Time, Basis, TenantId)> {
         let stays = (!self.jobs[waiter].is_array()).then_some(waiter);
         let is_starved = self.starved.contains_key(&waiter);

@@ -199,6 +199,8 @@ impl Scheduler {
         if nodes.is_empty() {
             return;
         }
+        // Ties must not depend on where the sample began.
+        nodes.sort_unstable();
         nodes.extend(&own);
         let starts = own.iter().filter_map(|&node| Some(self.plan(node)?.start));
         let Some(((seats, new), old)) =

@@ -73,9 +73,9 @@ pub struct Scheduler {
     unfunded: BTreeSet<(u64, AskId)>,
     /// Accounts with jobs behind a limit on running jobs.
     backlogged: BTreeSet<AccountId>,
-    /// Jobs with a master and no workers that want some, and since when.
+    /// Jobs that keep their room until they get workers, and since when.
     starved: BTreeMap<JobSlot, Time>,
-    /// The starved job for which masters are being requeued. No master starts meanwhile.
+    /// The starved job for which others are being requeued. No master starts meanwhile.
     rescuing: Option<JobSlot>,
 
     prospects: Prospects,

@@ -1,14 +1,14 @@
-//! Breaks the deadlocks in which masters, each waiting for its first worker, are all that is in
-//! each other's way.
+//! Breaks deadlocks among starved jobs: those that keep their room until they get more. A master
+//! with no workers is one, and so is a gang that is missing a member.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use creel_types::{Span, Time};
 
 use super::Scheduler;
-use crate::state::jobs::LostHold;
+use crate::state::jobs::{Job, LostHold, Tenancy};
 use crate::state::room::Room;
-use crate::state::table::{AskId, JobSlot};
+use crate::state::table::{AskId, JobSlot, TenantId};
 use crate::{Decision, NodeId, RequestId, Role};
 
 /// How long a job goes without workers before anything is given up for it.
@@ -21,9 +21,13 @@ impl Scheduler {
             return;
         }
         let is_fed = job.workers > 0 || !job.placeholders.is_empty();
-        if !is_fed && !job.masters.is_empty() && self.worker_ask(slot).is_some() {
+        let keeps_room = job.is_broken_gang() || job.workers == 0 && !job.masters.is_empty();
+        if keeps_room && job.placeholders.is_empty() && self.worker_ask(slot).is_some() {
+            // Another starved job's hold can no longer count on this job's room.
+            if job.is_broken_gang() && !self.starved.contains_key(&slot) {
+                self.agenda.touched.extend(&self.held_nodes);
+            }
             self.starved.entry(slot).or_insert(self.now);
-            // Another starved job's hold can no longer count on this master's room.
             self.agenda.touched.extend(job.masters.iter().map(|&it| self.tenants[it].node));
             self.agenda.touched.extend(job.asks.iter().flat_map(|&it| self.asks[it].held_nodes()));
         } else if self.starved.remove(&slot).is_some() && (is_fed || self.rescuing == Some(slot)) {
@@ -53,42 +57,87 @@ impl Scheduler {
             return Some(oldest);
         }
         let mut jobs: Vec<_> = self.starved.keys().copied().collect();
-        jobs.sort_by_key(|&slot| self.jobs[slot].backlog_entry(slot));
-        let Some(&slot) = jobs.iter().find(|&&slot| self.could_get_workers(slot, &jobs)) else {
-            return self.requeue_youngest(&jobs);
+        // Gangs have most to lose.
+        jobs.sort_by_key(|&it| (self.jobs[it].workers == 0, self.jobs[it].backlog_entry(it)));
+        let kept = self.kept_by(&jobs);
+        let Some(&slot) = jobs.iter().find(|&&slot| self.could_get_workers(slot, &kept)) else {
+            return self.requeue_one(&jobs, &kept);
         };
         self.end_rescue();
         self.clear_way_for(slot);
         (ripe > self.now).then_some(ripe)
     }
 
-    /// Whether the job's workers would fit once everything has ended but these jobs' masters.
-    pub(super) fn could_get_workers(&self, slot: JobSlot, staying: &[JobSlot]) -> bool {
+    /// The containers that stay for as long as these jobs wait.
+    pub(super) fn kept_by(&self, jobs: &[JobSlot]) -> Vec<TenantId> {
+        let mut kept: Vec<_> = if jobs.iter().all(|&slot| self.jobs[slot].workers == 0) {
+            jobs.iter().flat_map(|&slot| &self.jobs[slot].masters).copied().collect()
+        } else {
+            let jobs = BTreeSet::from_iter(jobs);
+            self.tenants.iter().filter(|(_, it)| jobs.contains(&it.job)).map(|(id, _)| id).collect()
+        };
+        kept.retain(|&id| self.tenants[id].state != Tenancy::Stopping);
+        kept
+    }
+
+    /// Whether the job could have its workers once everything but `kept` has ended.
+    pub(super) fn could_get_workers(&self, slot: JobSlot, kept: &[TenantId]) -> bool {
         let Some(ask) = self.worker_ask(slot) else { return false };
         let party = self.shape_of(ask).party;
-        let within_quota = self.queues.lineage(self.jobs[slot].queue).all(|queue| {
-            let jobs = staying.iter().map(|&slot| &self.jobs[slot]);
-            let inside = jobs.filter(|job| self.queues.is_within(job.queue, queue));
-            (party.total() + inside.map(|job| job.running()).sum())
-                .fits_in(&self.queues[queue].limits.maximum)
-        });
         let mut taken = BTreeMap::<NodeId, Room>::new();
-        for &master in staying.iter().flat_map(|&slot| &self.jobs[slot].masters) {
-            *taken.entry(self.tenants[master].node).or_default() += self.cost_of(master);
+        for &id in kept {
+            *taken.entry(self.tenants[id].node).or_default() += self.cost_of(id);
         }
         let mut places = self.nodes.iter().scan(0, |places, (id, node)| {
             let room = node.capacity - taken.get(&id).copied().unwrap_or_default();
             *places += party.members_in(&self.offer(ask, id, room));
             Some(*places)
         });
-        within_quota && places.any(|places| places >= party.count.into())
+        self.is_allowed_beside(ask, kept) && places.any(|places| places >= party.count.into())
     }
 
-    fn requeue_youngest(&mut self, jobs: &[JobSlot]) -> Option<Time> {
-        let hopeful = jobs.iter().copied().find(|&slot| self.could_get_workers(slot, &[slot]));
-        let Some((beneficiary, victim)) = hopeful.and_then(|hopeful| {
-            Some((hopeful, jobs.iter().copied().rfind(|&slot| slot != hopeful)?))
-        }) else {
+    fn is_allowed_beside(&self, ask: AskId, kept: &[TenantId]) -> bool {
+        let (job, total) = (self.job_of(ask), self.shape_of(ask).total);
+        let of = |is_counted: &dyn Fn(&Job) -> bool| {
+            let counted = kept.iter().filter(|&&id| is_counted(&self.jobs[self.tenants[id].job]));
+            counted.map(|&id| self.cost_of(id)).sum::<Room>()
+        };
+        let users = of(&|other| other.account == job.account);
+        let gangs = of(&|other| other.account == job.account && other.is_broken_gang());
+        let per_user = self.queues[job.queue].limits.per_user;
+        let is_at_user_limit = per_user.is_some_and(|limit| users.has_reached(&limit, &total))
+            && gangs != Room::ZERO
+            && !job.is_broken_gang();
+        !is_at_user_limit
+            && self.queues.lineage(job.queue).all(|queue| {
+                let inside = of(&|other| self.queues.is_within(other.queue, queue));
+                (inside + total).fits_in(&self.queues[queue].limits.maximum)
+            })
+    }
+
+    /// The first of the jobs that could go on by itself, and the last that is in its way.
+    fn beneficiary_and_victim(
+        &self,
+        jobs: &[JobSlot],
+        kept: &[TenantId],
+    ) -> Option<(JobSlot, JobSlot)> {
+        let of = |slot| kept.iter().copied().filter(move |&id| self.tenants[id].job == slot);
+        let is_hopeful = |&slot: &JobSlot| self.could_get_workers(slot, &Vec::from_iter(of(slot)));
+        let beneficiary = jobs.iter().copied().find(is_hopeful)?;
+        let (mut spared, mut victim) = (Vec::from_iter(of(beneficiary)), None);
+        for &slot in jobs.iter().filter(|&&slot| slot != beneficiary) {
+            let before = spared.len();
+            spared.extend(of(slot));
+            if !self.could_get_workers(beneficiary, &spared) {
+                spared.truncate(before);
+                victim = Some(slot);
+            }
+        }
+        Some((beneficiary, victim?))
+    }
+
+    fn requeue_one(&mut self, jobs: &[JobSlot], kept: &[TenantId]) -> Option<Time> {
+        let Some((beneficiary, victim)) = self.beneficiary_and_victim(jobs, kept) else {
             self.end_rescue();
             return None;
         };
@@ -108,8 +157,8 @@ impl Scheduler {
         Some(self.now + PATIENCE)
     }
 
-    /// A hold that waits for a starved master, or for the quota that it has, must not keep any
-    /// starved master's workers out.
+    /// A hold that waits for a starved job's room or quota must not keep any starved job's workers
+    /// out.
     fn clear_way_for(&mut self, slot: JobSlot) {
         let Some(ask) = self.worker_ask(slot) else { return };
         let is_starved = |tenant: &_| self.starved.contains_key(&self.tenants[*tenant].job);
@@ -123,7 +172,7 @@ impl Scheduler {
                 let shares_quota =
                     self.queues.lineage(self.job_of(holder).queue).any(|it| full.contains(&it));
                 shares_quota && !self.asks[holder].is_funded()
-                    || self.plan(*node).is_some_and(|plan| plan.in_the_way.iter().any(is_starved))
+                    || self.plan(*node).is_none_or(|plan| plan.in_the_way.iter().any(is_starved))
             })
         };
         let stuck: Vec<_> = self.held_nodes.iter().copied().filter(is_stuck).collect();

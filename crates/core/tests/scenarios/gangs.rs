@@ -124,3 +124,17 @@ fn a_lost_members_room_stays_with_the_gang() {
     cluster.request(job, 1, gib(2));
     assert_eq!((cluster.workers(job).len(), cluster.running(other)), (3, 0));
 }
+
+#[test]
+fn a_master_that_keeps_a_gangs_missing_member_out_is_requeued_and_no_bystander_is() {
+    let mut cluster = TestCluster::with_nodes(1, 11);
+    let team = cluster.submit(spark_gang(2, 3).asks(2, gib(3)));
+    let lost = cluster.workers(team)[0].id;
+    cluster.end(lost, false);
+    let [large, small] = [5, 1].map(|size| cluster.submit(master(gib(size))));
+    [large, small, team].iter().for_each(|&job| cluster.request(job, 1, gib(3)));
+    cluster.pass(6);
+    let requeues = cluster.log.iter().filter(|it| matches!(it, Decision::Requeue { .. }));
+    assert_eq!(Vec::from_iter(requeues), [&Decision::Requeue { job: large, beneficiary: team }]);
+    assert_eq!(cluster.workers(team).len(), 2);
+}

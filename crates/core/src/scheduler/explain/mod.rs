@@ -10,7 +10,7 @@ use creel_types::{JobId, Time};
 use super::Scheduler;
 use super::admission::JobLimit;
 use super::line::Limit;
-use crate::state::jobs::{Job, Stage, Tenancy, Tenant};
+use crate::state::jobs::{Job, Stage};
 use crate::state::nodes::Node;
 use crate::state::packing::Offer;
 use crate::state::room::Room;
@@ -92,8 +92,7 @@ impl Scheduler {
             return Cause::TooLargeForQueue(queue);
         }
         let slot = ask.job;
-        if self.starved.contains_key(&slot) && !self.could_get_workers(slot, &[slot])
-            || job.is_broken_gang() && !job.is_native && !self.fits_beside_its_gang(id)
+        if self.starved.contains_key(&slot) && !self.could_get_workers(slot, &self.kept_by(&[slot]))
         {
             return Cause::TooLargeBesideMaster;
         }
@@ -153,22 +152,6 @@ impl Scheduler {
     fn fits(&self, id: AskId, room: impl Fn(&Node) -> Room) -> bool {
         let party = self.shape_of(id).party;
         party.room_for(&self.offers(id, room)) >= party.count.into()
-    }
-
-    /// Whether the ask would fit if nothing ran but the rest of its job.
-    fn fits_beside_its_gang(&self, id: AskId) -> bool {
-        let (slot, job) = (self.asks[id].job, self.job_of(id));
-        let staying = |node: &Node| -> Room {
-            let stays = |it: &Tenant| it.job == slot && it.state == Tenancy::Running;
-            node.tenants
-                .iter()
-                .filter(|&&it| stays(&self.tenants[it]))
-                .map(|&it| self.cost_of(it))
-                .sum()
-        };
-        let all = self.shape_of(id).total + self.nodes.iter().map(|(_, node)| staying(node)).sum();
-        self.queues.lineage(job.queue).all(|queue| all.fits_in(&self.queues[queue].limits.maximum))
-            && self.fits(id, |node| node.capacity - staying(node))
     }
 
     /// Looks at every node, and at no index.

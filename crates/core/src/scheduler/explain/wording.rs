@@ -114,7 +114,7 @@ impl Scheduler {
                 )
             }
             Cause::Limit(Limit::Rescue(slot)) => format!(
-                "but masters fill the cluster, and no more start until job {} has a worker",
+                "but jobs that wait for workers fill the cluster, and no master starts until job {} has its own",
                 self.jobs[slot].id
             ),
             Cause::Limit(Limit::Masters) => format!(
