@@ -15,6 +15,7 @@ use crate::now;
 use crate::state::State;
 use crate::store::records::{self, Remains};
 use crate::store::writer::Writer;
+use crate::watchers::Watch;
 
 /// Between two steps, so that a flood of requests cannot keep the scheduler from its turn.
 const TASKS_PER_TURN: usize = 512;
@@ -96,27 +97,21 @@ impl Engine {
         &self,
         job: JobId,
         patience: Duration,
-        mut check: F,
+        check: F,
     ) -> Result<T, Refused>
     where
         T: Send + 'static,
         F: FnMut(&mut State, Time, bool) -> Option<T> + Send + 'static,
     {
-        let mut deadline = Instant::now() + patience;
+        let ((reply, mut answer), mut deadline) = (oneshot::channel(), Instant::now() + patience);
+        let watch = Box::new(Watch { check, reply, deadline, patience });
+        self.tell(move |state, now| state.watch(now, job, watch));
         loop {
-            let overdue = Instant::now() >= deadline;
-            let attempt = move |state: &mut State, now| {
-                check(state, now, overdue).ok_or_else(|| (check, state.subscribe(job)))
-            };
-            let changed;
-            (check, changed) = match self.call(attempt).await? {
-                Ok(answer) => return Ok(answer),
-                Err(unanswered) => unanswered,
-            };
-            if overdue {
-                deadline = Instant::now() + patience;
+            match timeout_at(deadline, &mut answer).await {
+                Ok(answer) => return answer.map_err(|_| unavailable()),
+                Err(_) => self.tell(move |state, now| state.wake_watchers(now, job)),
             }
-            timeout_at(deadline, changed).await.ok();
+            deadline += patience;
         }
     }
 

@@ -19,6 +19,7 @@ pub mod store;
 mod term;
 mod tls;
 mod views;
+mod watchers;
 mod yarn;
 
 use std::net::IpAddr;

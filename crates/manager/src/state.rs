@@ -7,7 +7,7 @@ use creel_api::link::{self, Program, ToAgent};
 use creel_control::{Cluster, Effect, Job, Outbox, Refused, Submission, Terms, Write};
 use creel_core::NodeId;
 use creel_types::{JobId, Time};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use crate::access::Caller;
 use crate::archive::Chore;
@@ -17,6 +17,7 @@ use crate::monitor::Monitor;
 use crate::store::writer::{Deferred, Writer};
 use crate::store::{Change, LARGEST_VALUE, records};
 use crate::term::Site;
+use crate::watchers::Watcher;
 
 pub struct State {
     pub cluster: Cluster,
@@ -26,7 +27,7 @@ pub struct State {
     pub archive_chores: Option<mpsc::UnboundedSender<Chore>>,
     /// What each job that has not settled runs.
     programs: BTreeMap<JobId, Program>,
-    watchers: HashMap<JobId, Vec<oneshot::Sender<()>>>,
+    pub watchers: HashMap<JobId, Vec<Box<dyn Watcher>>>,
     changes: Vec<Change>,
     deferred: Vec<Deferred>,
     pub history: History,
@@ -109,19 +110,9 @@ impl State {
         self.deferred.push(Box::new(deferred));
     }
 
-    /// Resolves when the job next changes.
-    pub fn subscribe(&mut self, job: JobId) -> oneshot::Receiver<()> {
-        let (sender, receiver) = oneshot::channel();
-        self.watchers.entry(job).or_default().push(sender);
-        receiver
-    }
-
     pub fn checkpoint(&mut self, now: Time) {
         self.cluster.checkpoint(now);
-        self.watchers.retain(|_, watchers| {
-            watchers.retain(|watcher| !watcher.is_closed());
-            !watchers.is_empty()
-        });
+        self.drop_abandoned_watchers();
     }
 
     /// Schedules, and hands the writer all that has come of this turn.
@@ -152,14 +143,11 @@ impl State {
                 self.links.values().map(|link| (link.clone(), ToAgent::Forget(forgotten.clone()))),
             );
         }
-        let watchers: Vec<_> =
-            changed.iter().filter_map(|job| self.watchers.remove(job)).flatten().collect();
-        if !messages.is_empty() || !watchers.is_empty() {
-            self.after_commit(move || {
-                messages.into_iter().for_each(|(link, message)| link.send(message));
-                watchers.into_iter().for_each(|watcher| watcher.send(()).unwrap_or(()));
-            });
+        if !messages.is_empty() {
+            self.after_commit(|| messages.into_iter().for_each(|(link, message)| link.send(message)));
         }
+        // After the messages, so that a node knows of a grant before its master does.
+        changed.into_iter().for_each(|job| self.wake_watchers(now, job));
         self.commit(now, writes, writer);
     }
 
