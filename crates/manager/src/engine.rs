@@ -93,12 +93,7 @@ impl Engine {
 
     /// Asks `check` each time the job changes, until it has an answer. Its last argument says that
     /// `patience` has run out.
-    pub async fn watch<T, F>(
-        &self,
-        job: JobId,
-        patience: Duration,
-        check: F,
-    ) -> Result<T, Refused>
+    pub async fn watch<T, F>(&self, job: JobId, patience: Duration, check: F) -> Result<T, Refused>
     where
         T: Send + 'static,
         F: FnMut(&mut State, Time, bool) -> Option<T> + Send + 'static,

@@ -144,7 +144,9 @@ impl State {
             );
         }
         if !messages.is_empty() {
-            self.after_commit(|| messages.into_iter().for_each(|(link, message)| link.send(message)));
+            self.after_commit(|| {
+                messages.into_iter().for_each(|(link, message)| link.send(message))
+            });
         }
         // After the messages, so that a node knows of a grant before its master does.
         changed.into_iter().for_each(|job| self.wake_watchers(now, job));

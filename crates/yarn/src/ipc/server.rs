@@ -5,8 +5,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -86,7 +86,9 @@ where
     R: AsyncRead + Unpin,
     W: AsyncWrite + Unpin,
 {
-    let hangup = match timeout(FRAME_PATIENCE, greet(reader, &mut writer, peer, service)).await {
+    // Boxed, as calls are, so that an idle connection keeps no room for either.
+    let greeting = Box::pin(timeout(FRAME_PATIENCE, greet(reader, &mut writer, peer, service)));
+    let hangup = match greeting.await {
         Ok(Ok((caller, frames))) => {
             let mut last_reply = Instant::now();
             let Err(hangup) =
@@ -162,7 +164,7 @@ async fn answer_calls<S: Service>(
                 if call_id != PING_CALL {
                     let RequestHeader { method, protocol, .. } = frame::take(&mut body)?;
                     let answer = service.call(caller, Call { protocol, method, body });
-                    open_calls.push(async move { frame::reply(call_id, answer.await) });
+                    open_calls.push(Box::pin(answer).map(move |answer| frame::reply(call_id, answer)));
                 }
             }
         }

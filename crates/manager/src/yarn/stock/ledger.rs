@@ -87,12 +87,10 @@ impl Ledger {
             self.problem.clone_from(&problem);
             news.push(FromAgent::Health(problem));
         }
-
         for container in &status.containers {
             let Some(wire_id) = container.container else { continue };
             let id =
                 self.cluster.read_container(&wire_id).filter(|id| self.booked.contains_key(id));
-
             match (id, container.state()) {
                 (None, ContainerState::CComplete)
                     if self.cluster.read_container(&wire_id).is_some() => {}
@@ -131,7 +129,6 @@ impl Ledger {
         });
         reply.response_id = Some(response_id);
         reply.action = Some(NodeAction::Normal.into());
-
         self.last_reply.clone_from(&reply);
         (news, reply)
     }

@@ -47,10 +47,13 @@ impl StockNodes {
     ) -> Result<Vec<u8>, Exception> {
         match call.method.as_str() {
             "registerNodeManager" => {
-                Ok(Box::pin(self.register(term, address, call.request()?)).await?.encode_to_vec())
+                let registering = Box::pin(self.register(term, address, call.request()?));
+                Ok(registering.await?.encode_to_vec())
             }
             "nodeHeartbeat" => {
                 let reply = self.heartbeat(address, call.request()?).encode_to_vec();
+                // Every node may be waiting here at once.
+                drop(call);
                 term.engine.keep_pace().await;
                 Ok(reply)
             }
