@@ -22,7 +22,7 @@ impl Cluster {
                 job.live().all(|it| {
                     it.live
                         .as_ref()
-                        .is_some_and(|live| self.grants.get(&live.grant) == Some(&it.id))
+                        .is_some_and(|live| self.container_of(live.grant) == Some(it.id))
                 }),
                 &|| format!("job {id} has a live container without a grant"),
             );
@@ -39,8 +39,9 @@ impl Cluster {
                 );
             }
         }
-        check(all_live == self.grants.len(), &|| {
-            format!("{} grants for {all_live} live containers", self.grants.len())
+        let on_nodes: usize = self.nodes().map(|(_, node)| node.containers.len()).sum();
+        check(all_live == on_nodes, &|| {
+            format!("the nodes list {on_nodes} of {all_live} live containers")
         });
         for (id, node) in self.nodes() {
             let mut running = Resources::default();

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 
-use creel_core::{Event, GrantId, NodeId, Policy, QueueConfig, Rejected, Scheduler};
+use creel_core::{Event, NodeId, Policy, QueueConfig, Rejected, Scheduler};
 use creel_types::{ContainerId, JobId, Span, Time};
 use rustc_hash::FxHashMap;
 
@@ -87,7 +87,7 @@ pub struct Cluster {
     pub(crate) jobs: BTreeMap<JobId, Box<Job>>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) node_ids: FxHashMap<String, NodeId>,
-    pub(crate) grants: FxHashMap<GrantId, ContainerId>,
+
     /// Jobs whose containers are all gone, oldest first.
     pub(crate) settled: VecDeque<JobId>,
     pub(crate) live_jobs_by_user: BTreeMap<String, usize>,
@@ -110,7 +110,7 @@ impl Cluster {
             jobs: BTreeMap::new(),
             nodes: Vec::new(),
             node_ids: FxHashMap::default(),
-            grants: FxHashMap::default(),
+
             settled: VecDeque::new(),
             live_jobs_by_user: BTreeMap::new(),
             sizes_that_worked: BTreeMap::new(),
@@ -140,6 +140,7 @@ impl Cluster {
             self.scheduler.schedule(now, GRANTS_PER_STEP, &mut decisions);
             self.carry_out(now, decisions);
         }
+        self.scheduler.book_ends();
         if std::mem::take(&mut self.has_unsaved_counters) {
             self.outbox.writes.push(Write::Counters(self.counters.clone()));
         }

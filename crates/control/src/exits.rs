@@ -137,7 +137,7 @@ impl Cluster {
         node.used = node
             .used
             .saturating_sub(container.usage.as_ref().map(|usage| usage.memory).unwrap_or_default());
-        self.grants.remove(&live.grant);
+
         self.outbox.changed.insert(id.job);
 
         let worker_lost = role == Role::Worker && !cause.is_success() && cause != Cause::Released;

@@ -4,7 +4,7 @@ use creel_types::{ContainerId, JobId};
 
 use crate::*;
 
-/// A job's workers after so many leave memory as they end, unless they failed.
+/// Once a job has had so many containers, its ended workers leave memory, unless they failed.
 const WORKERS_KEPT: u32 = 100;
 /// Keeps one record well below what a store takes.
 const WORKERS_A_RECORD: usize = 256;
@@ -19,13 +19,21 @@ impl Cluster {
 
     /// For workers whose master has confirmed hearing of their end.
     pub(crate) fn file_workers(&mut self, job: JobId, ended: Vec<ContainerId>) {
-        let epoch = self.counters.epoch;
+        let (epoch, entry) = (self.counters.epoch, self.job_mut(job));
+        let is_long = entry.last_container > WORKERS_KEPT;
+        // One of an earlier epoch would be adopted again if its node reported it twice.
+        let may_leave = |id: ContainerId| is_long && id.epoch == epoch;
+        if is_long {
+            for stored in std::mem::take(&mut entry.stored_workers) {
+                entry.shed(stored);
+            }
+        } else {
+            entry.stored_workers.extend(ended.iter().filter(|id| id.epoch == epoch));
+        }
         for ended in ended.chunks(WORKERS_A_RECORD) {
             let mut shed = Vec::new();
             for &id in ended {
-                // One of an earlier epoch would be adopted again if its node reported it twice.
-                let is_late = id.number > WORKERS_KEPT && id.epoch == epoch;
-                match is_late.then(|| self.job_mut(job).shed(id)).flatten() {
+                match may_leave(id).then(|| self.job_mut(job).shed(id)).flatten() {
                     Some(worker) => shed.push(worker),
                     None => self.file_exit(id),
                 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use creel_core::{Decision, Event, Grant, NodeId, StopCause};
+use creel_core::{Decision, Event, Grant, GrantId, NodeId, StopCause};
 use creel_types::node::capability;
 use creel_types::{ContainerId, JobId, Span, Time};
 
@@ -26,12 +26,12 @@ impl Cluster {
                     self.await_master(now, job);
                 }
                 Decision::Warn { grant, .. } | Decision::Reprieve { grant, .. } => {
-                    if let Some(&container) = self.grants.get(&grant) {
+                    if let Some(container) = self.container_of(grant) {
                         self.set_warned(container, matches!(decision, Decision::Warn { .. }));
                     }
                 }
                 Decision::Stop { grant, cause, .. } => {
-                    if let Some(&container) = self.grants.get(&grant) {
+                    if let Some(container) = self.container_of(grant) {
                         self.evict(now, container, cause);
                     }
                 }
@@ -44,6 +44,11 @@ impl Cluster {
             }
         }
         self.launch(&booked);
+    }
+
+    pub(crate) fn container_of(&self, grant: GrantId) -> Option<ContainerId> {
+        let grant_of = |id| Some(self.container(id)?.live.as_ref()?.grant);
+        self.node(grant.node()).containers().find(|&id| grant_of(id) == Some(grant))
     }
 
     fn book(&mut self, now: Time, grant: Grant) -> Option<ContainerId> {
@@ -107,7 +112,7 @@ impl Cluster {
     /// Enters a container that has room in every index.
     pub(crate) fn install(&mut self, now: Time, container: Container) {
         let live = container.live.as_ref().expect("only live containers are installed");
-        self.grants.insert(live.grant, container.id);
+
         self.nodes[live.node.0 as usize].containers.insert(container.id);
         let job = self.job_mut(container.id.job);
         job.nodes_used.insert(live.node);

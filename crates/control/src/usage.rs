@@ -159,11 +159,13 @@ impl Cluster {
             return self.remember_sizes(&record);
         }
         // Growth carried over from an earlier run is dropped once a run stays well below it.
+        let unseen_peak = job.unseen_peak();
         let needed = |growth: &Growth| {
             let mut of_shape = job.containers.values().filter(|it| it.asked_memory == growth.asked);
-            of_shape.any(|it| {
-                it.resources.memory < growth.memory || it.peak_memory() * 2 > growth.asked
-            })
+            unseen_peak.is_some_and(|peak| peak * 2 > growth.asked)
+                || of_shape.any(|it| {
+                    it.resources.memory < growth.memory || it.peak_memory() * 2 > growth.asked
+                })
         };
         job.record.growth =
             job.record.growth.iter().filter(|growth| needed(growth)).cloned().collect();
@@ -185,6 +187,11 @@ impl Job {
         self.containers().filter(|container| container.role != Role::Master)
     }
 
+    /// The most that a worker may have used before it left memory.
+    fn unseen_peak(&self) -> Option<Mebibytes> {
+        self.may_have_shed.then_some(self.record.meters.peak_container)
+    }
+
     fn over_provisioning(&self) -> Option<Finding> {
         let ran = |it: &Container| Some(it.end.as_ref()?.at - it.started?);
         if !self.record.growth.is_empty()
@@ -193,8 +200,7 @@ impl Job {
             return None;
         }
         let asked = self.workers().map(|it| it.asked_memory).min()?;
-        let unseen = self.may_have_shed.then_some(self.record.meters.peak_container);
-        let peaks = self.workers().map(Container::peak_memory).chain(unseen);
+        let peaks = self.workers().map(Container::peak_memory).chain(self.unseen_peak());
         let peak = peaks.max().filter(|peak| peak.0 > 0)?;
         let with_margin = |used: Mebibytes| Mebibytes((used.0 * 3 / 2).next_multiple_of(128));
         if peak * 3 > asked || asked.saturating_sub(with_margin(peak)) < SAVING_WORTH_A_WORD {

@@ -254,7 +254,7 @@ fn each_unlaunched_grant_expires_in_its_own_time_and_a_launched_one_never() {
 }
 
 #[test]
-fn a_long_job_keeps_only_its_first_workers_and_its_failures_in_memory() {
+fn a_long_job_keeps_only_its_master_and_its_failures_in_memory() {
     let mut story = Story::new();
     for number in 2..300 {
         let (worker, _) = story.beat(vec![ask(1)]).granted[0];
@@ -262,12 +262,13 @@ fn a_long_job_keeps_only_its_first_workers_and_its_failures_in_memory() {
         let error = (number == 250).then(|| "it broke".into());
         let report = ExitReport { error, ..ExitReport::new(worker, story.now, Exit::Code(0)) };
         story.cluster.container_exited(story.now, NODE, report);
+        assert!(number > 100 || story.cluster.job(JOB).unwrap().has_all_containers());
     }
     story.beat(vec![]);
     story.beat(vec![]);
     let job = story.cluster.job(JOB).unwrap();
     let kept: Vec<_> = job.containers().map(|it| it.id.number).collect();
-    assert_eq!(kept, Vec::from_iter((1..=100).chain([250])));
+    assert_eq!(kept, [1, 250]);
     assert!(!job.has_all_containers());
     assert_eq!(job.with_output_after(150).map(|it| it.id.number).collect::<Vec<_>>(), [250]);
     let acknowledged = story.effects.iter().filter(|it| matches!(it, Effect::Acknowledge { .. }));

@@ -13,6 +13,8 @@ use crate::links::Link;
 use crate::store::writer::Deferred;
 
 const GATHERED_FOR: Span = Span(100);
+/// So many are written at once, however young, to bound the memory that waits.
+const MOST_EXITS: usize = 1000;
 
 #[derive(Default)]
 pub struct History {
@@ -29,7 +31,9 @@ impl History {
             self.exits.push((node, container));
             false
         });
-        if !(self.writes.is_empty() && self.exits.is_empty()) {
+        if self.exits.len() >= MOST_EXITS {
+            self.hurry();
+        } else if !(self.writes.is_empty() && self.exits.is_empty()) {
             self.due.get_or_insert(now + GATHERED_FOR);
         }
     }

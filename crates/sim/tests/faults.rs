@@ -61,3 +61,13 @@ fn a_starved_jobs_hold_does_not_wait_for_a_gang_that_is_missing_a_member() {
 fn a_hold_moves_to_the_first_of_equally_good_nodes() {
     replay(&[32689, 95251]);
 }
+
+#[test]
+fn a_promised_start_lets_in_no_workers_of_a_master_that_it_does_not_wait_for() {
+    replay(&[121_921, 173_283]);
+}
+
+#[test]
+fn no_start_is_promised_on_a_victim_that_another_hold_may_spare() {
+    replay(&[184_262]);
+}

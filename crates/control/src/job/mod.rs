@@ -72,6 +72,8 @@ pub struct Job {
     pub(crate) live_containers: u32,
     /// Some of its ended workers may be in the store alone.
     pub(crate) may_have_shed: bool,
+    /// Ended and stored, but kept in memory while the job is short.
+    pub(crate) stored_workers: Vec<ContainerId>,
     /// Containers that have written something, numbered in the order they first did.
     pub(crate) with_output: Vec<(u64, ContainerId)>,
     outputs: u64,
@@ -145,6 +147,7 @@ impl Job {
             containers: BTreeMap::new(),
             live_containers: 0,
             may_have_shed: false,
+            stored_workers: Vec::new(),
             with_output: Vec::new(),
             outputs: 0,
             awaits_launches: false,

@@ -6,6 +6,8 @@ use creel_types::{JobId, Resources, Span, Time};
 
 use crate::QueueConfig;
 
+use crate::state::tenants::TenantId;
+
 /// Given by the caller, densely from 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub u32);
@@ -24,8 +26,14 @@ impl RequestId {
 /// Names a container's room until the container ends. A stale id names nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GrantId {
-    pub(crate) slot: u32,
+    pub(crate) tenant: TenantId,
     pub(crate) generation: u32,
+}
+
+impl GrantId {
+    pub fn node(self) -> NodeId {
+        self.tenant.node
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,6 +65,8 @@ pub enum Event {
     },
     /// Frees the room; ending twice is harmless. With `replace`, a gang member's room stays with
     /// its gang as a placeholder. The replacement is still asked for with `Requested`.
+    /// A run of these is booked together, by the next call that changes anything else or by
+    /// [`Scheduler::book_ends`](crate::Scheduler::book_ends).
     ContainerEnded {
         grant: GrantId,
         replace: bool,

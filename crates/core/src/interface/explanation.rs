@@ -47,6 +47,8 @@ pub enum Reason {
     /// Enough is free in total, but not on any one node.
     Fragmented,
     ClusterFull,
+    /// No master starts until a job that others kept from its workers has them.
+    MakingWay,
 }
 
 impl Reason {
@@ -70,6 +72,7 @@ impl Reason {
             Self::PartlyStarted => "partly-started",
             Self::Fragmented => "fragmented",
             Self::ClusterFull => "cluster-full",
+            Self::MakingWay => "making-way",
         }
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
 
 use super::Scheduler;
-use crate::state::jobs::{Stage, Tenancy};
+use crate::state::jobs::Stage;
 use crate::state::room::Room;
 use crate::state::table::{AccountId, Id, JobSlot, QueueId};
+use crate::state::tenants::Tenancy;
 use crate::{Blocked, Role, Violation};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -79,8 +80,8 @@ impl Scheduler {
         let (mut open, mut tenants, mut holds) = (Room::ZERO, 0, 0);
         for (id, node) in self.nodes.iter() {
             let (name, mut free) = (&node.spec.name, node.capacity);
-            for &it in &node.tenants {
-                let (tenant, cost) = (&self.tenants[it], self.cost_of(it));
+            for (it, tenant) in self.tenants.on(id) {
+                let cost = self.cost_of(it);
                 let count = jobs.entry(tenant.job).or_default();
                 match tenant.state {
                     Tenancy::Placeholder => {
@@ -93,7 +94,7 @@ impl Scheduler {
                 }
                 count.masters += cost.times(self.is_master(it).into());
                 free -= cost;
-                report.require(tenant.node == id, "node", name, "lists another node's container");
+                tenants += 1;
             }
             report.compare("node", name, (node.free, node.open), (free, node.unheld_room()));
             report.require(
@@ -102,7 +103,7 @@ impl Scheduler {
                 name,
                 "is over its capacity",
             );
-            (open, tenants) = (open + node.open, tenants + node.tenants.len());
+            open += node.open;
             let Some(hold) = &node.hold else { continue };
             holds += 1;
             let Some(ask) = self.asks.get(hold.ask).filter(|ask| ask.held_nodes().contains(&id))

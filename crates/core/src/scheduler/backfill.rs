@@ -4,12 +4,14 @@
 use creel_types::Span;
 
 use super::Scheduler;
-use super::forecast::Plan;
+
 use super::lanes::ON_DEMAND;
-use crate::state::jobs::Tenancy;
+use crate::state::bits::Bits;
+use crate::state::nodes::Plan;
 use crate::state::packing::Seat;
 use crate::state::queues::ROOT;
 use crate::state::table::{AskId, Id, JobSlot, LaneId, ShapeId};
+use crate::state::tenants::Tenancy;
 use crate::{Blocked, NodeId, Role};
 
 /// While there are no more lanes than this, all are compared for held room. Beyond that, the
@@ -30,19 +32,17 @@ impl Scheduler {
     }
 
     fn fill(&mut self, node: NodeId) -> bool {
+        let fresh = self.nodes[node].hold.as_mut().and_then(|hold| hold.fresh_plan.take());
+        let fresh = fresh.filter(|&(made, _)| made == self.now).map(|(_, plan)| plan);
         let host = &self.nodes[node];
         let Some(hold) = host.hold.as_ref().filter(|hold| !hold.is_closed) else { return false };
-        let free = host.free.clipped();
-        let fits = |&shape: &ShapeId| {
-            let shape = &self.shapes[shape];
-            shape.party.each.fits_in(&free)
-                && shape.key.is_single()
-                && self.sizes[shape.key.size].pool_set.contains(host.pool)
-        };
-        let shapes: Vec<_> = self.prospects.all.iter().filter(fits).collect();
-        let Some(plan) = (!shapes.is_empty()).then(|| self.plan(node)).flatten() else {
+
+        let shapes = self.sieve.fitting(host.pool, &host.free.clipped());
+        let shapes: Bits<_> = shapes.iter().filter(|&it| self.shapes[it].key.is_single()).collect();
+        if shapes.is_empty() {
             return false;
-        };
+        }
+        let Some(plan) = fresh.or_else(|| self.plan(node)) else { return false };
         if let Some(ask) = self.find_guest(node, &plan, &shapes) {
             self.start(ask, &[Seat::one(node)], None);
             return true;
@@ -57,9 +57,9 @@ impl Scheduler {
         let Some(ask) = self.find_filler(node, &plan, window, &shapes) else { return false };
         let is_safe = self.shape_of(ask).party.each.fits_in(&plan.spare)
             || self.job_of(ask).time_limit.is_some_and(|limit| limit <= window);
+        let tenant = self.tenants.next_on(node);
         self.start(ask, &[Seat::one(node)], None);
-        let host = &mut self.nodes[node];
-        if let (false, Some(hold), Some(&tenant)) = (is_safe, &mut host.hold, host.tenants.last()) {
+        if let (false, Some(hold)) = (is_safe, &mut self.nodes[node].hold) {
             hold.has_loans = true;
             self.tenants[tenant].state = Tenancy::OnLoan;
         }
@@ -67,14 +67,14 @@ impl Scheduler {
     }
 
     /// A master in the hold's way ends only when its job does, so its workers are let in.
-    fn find_guest(&self, node: NodeId, plan: &Plan, shapes: &[ShapeId]) -> Option<AskId> {
-        let masters = plan.in_the_way.iter().filter(|&&it| self.is_master(it));
-        let masters =
-            masters.map(|&it| &self.tenants[it]).filter(|it| it.state == Tenancy::Running);
+    fn find_guest(&self, node: NodeId, plan: &Plan, shapes: &Bits<ShapeId>) -> Option<AskId> {
+        self.tenants.on(node).find(|(_, it)| self.sizes[it.size].role == Role::Master)?;
+        let masters = self.in_the_way(node, plan).into_iter().filter(|&it| self.is_master(it));
+        let masters = masters.map(|it| &self.tenants[it]).filter(|it| it.state == Tenancy::Running);
         let mut asks = masters.flat_map(|master| &self.jobs[master.job].asks).copied();
         asks.find(|&ask| {
             self.sizes[self.shape_of(ask).key.size].role == Role::Worker
-                && shapes.contains(&self.asks[ask].shape)
+                && shapes.contains(self.asks[ask].shape)
                 && self.may_fill(ask, node)
         })
     }
@@ -84,12 +84,12 @@ impl Scheduler {
         node: NodeId,
         plan: &Plan,
         window: Span,
-        shapes: &[ShapeId],
+        shapes: &Bits<ShapeId>,
     ) -> Option<AskId> {
         let compared = self.lanes_compared();
         let wanted = &self.queues.standings[ROOT.index()].wanted;
         let mut best = None;
-        for shape in shapes.iter().filter(|&&it| wanted.contains(it)).map(|&it| &self.shapes[it]) {
+        for shape in shapes.and(wanted).iter().map(|it| &self.shapes[it]) {
             let is_beside = shape.party.each.fits_in(&plan.spare);
             let is_short =
                 |stay: Span| stay <= window && (stay != ON_DEMAND || window > Span::ZERO);
@@ -136,7 +136,7 @@ impl Scheduler {
     }
 
     pub(super) fn offer_masters_node(&mut self, slot: JobSlot) {
-        let nodes = self.jobs[slot].masters.iter().map(|&master| self.tenants[master].node);
+        let nodes = self.jobs[slot].masters.iter().map(|&master| master.node);
         self.agenda.to_backfill.extend(nodes);
     }
 

@@ -5,9 +5,10 @@ use creel_types::Time;
 use super::Scheduler;
 use super::timers::Timer;
 use crate::config::{Order, Ratio};
-use crate::state::jobs::{NEVER, Stage, Tenancy, Tenant};
+use crate::state::jobs::{NEVER, Stage};
 use crate::state::room::Room;
-use crate::state::table::{AccountId, JobSlot, SizeId, TenantId};
+use crate::state::table::{AccountId, JobSlot, SizeId};
+use crate::state::tenants::{Tenancy, Tenant, TenantId};
 use crate::{Decision, Grant, GrantId, NodeId, RequestId, Role, StopCause};
 
 impl Scheduler {
@@ -35,18 +36,17 @@ impl Scheduler {
 
     pub(super) fn stop(&mut self, id: TenantId, cause: StopCause) {
         self.tenants[id].state = Tenancy::Stopping;
-        let Tenant { job, node, .. } = self.tenants[id];
-        let (job, grant) = (self.jobs[job].id, self.grant_id(id));
+        let (job, grant) = (self.jobs[self.tenants[id].job].id, self.grant_id(id));
         self.decisions.push(Decision::Stop { job, grant, cause });
-        self.touch(node);
+        self.touch(id.node);
     }
 
     pub(super) fn grant_id(&self, tenant: TenantId) -> GrantId {
-        GrantId { slot: tenant.0, generation: self.tenants[tenant].generation }
+        GrantId { tenant, generation: self.tenants[tenant].generation }
     }
 
     pub(super) fn tenant_of(&self, grant: GrantId) -> Option<TenantId> {
-        let id = TenantId(grant.slot);
+        let id = grant.tenant;
         self.tenants.get(id).filter(|tenant| tenant.generation == grant.generation).map(|_| id)
     }
 
@@ -73,9 +73,8 @@ impl Scheduler {
         let deadline = job.time_limit.map_or(NEVER, |limit| origin + limit);
         let usual_end = origin + job.usual.unwrap_or_default();
 
-        let tenant =
-            Tenant { job: slot, node, size, generation, state, started, deadline, usual_end };
-        let id = self.tenants.insert(tenant);
+        let tenant = Tenant { job: slot, size, generation, state, started, deadline, usual_end };
+        let id = self.tenants.insert(node, tenant);
         let (cost, role) = (self.sizes[size].cost, self.sizes[size].role);
         match (state, role) {
             (Tenancy::Placeholder, _) => job.placeholders.push(id),
@@ -83,7 +82,7 @@ impl Scheduler {
             (_, Role::Worker) => job.workers += 1,
         }
         self.sizes.retain(size);
-        self.nodes[node].tenants.push(id);
+
         self.nodes[node].free -= cost;
         self.book_tenant(slot, state, role, cost, 1);
         self.touch(node);
@@ -94,7 +93,7 @@ impl Scheduler {
     }
 
     pub(super) fn remove_tenant(&mut self, id: TenantId) {
-        let Tenant { job: slot, node, size, state, .. } = self.tenants.remove(id);
+        let Tenant { job: slot, size, state, .. } = self.tenants.remove(id);
         let (cost, role) = (self.sizes[size].cost, self.sizes[size].role);
         let job = &mut self.jobs[slot];
         match (state, role) {
@@ -103,11 +102,9 @@ impl Scheduler {
             (_, Role::Worker) => job.workers -= 1,
         }
         self.sizes.release(size);
-        let host = &mut self.nodes[node];
-        host.free += cost;
-        remove_last_of(&mut host.tenants, id);
+        self.nodes[id.node].free += cost;
         self.book_tenant(slot, state, role, -cost, -1);
-        self.touch(node);
+        self.touch(id.node);
     }
 
     fn book_tenant(&mut self, slot: JobSlot, state: Tenancy, role: Role, change: Room, count: i32) {

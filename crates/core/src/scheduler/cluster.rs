@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Scheduler;
-use crate::state::jobs::{LostHold, Tenancy};
+use crate::state::jobs::LostHold;
 use crate::state::room::Room;
-use crate::state::table::TenantId;
+use crate::state::tenants::Tenancy;
 use crate::{NodeId, NodeSpec, NodeState, QueueConfig, Rejected};
 
 impl Scheduler {
@@ -55,9 +55,7 @@ impl Scheduler {
         // Whoever was waiting for this host need wait no longer.
         self.prospects.wake_all();
         self.void_hold(id, LostHold::NodeGone);
-        let is_placeholder = |&id: &TenantId| self.tenants[id].state == Tenancy::Placeholder;
-        let placeholders: Vec<_> =
-            self.nodes[id].tenants.iter().copied().filter(is_placeholder).collect();
+        let placeholders = self.tenants.on_in_state(id, Tenancy::Placeholder);
         placeholders.into_iter().for_each(|tenant| self.remove_tenant(tenant));
     }
 
@@ -117,11 +115,11 @@ impl Scheduler {
             self.void_hold(node, LostHold::QueuesChanged);
         }
         self.units.fitting = self.config.fitting;
-        for id in self.tenants.ids() {
+        for id in Vec::from_iter(self.tenants.iter().map(|(id, _)| id)) {
             let (tenant, old) = (&self.tenants[id], self.cost_of(id));
             let change = self.units.cost(&self.sizes[tenant.size].resources) - old;
             let slot = tenant.job;
-            self.nodes[tenant.node].free -= change;
+            self.nodes[id.node].free -= change;
             match tenant.state {
                 Tenancy::Placeholder => self.charge_held(slot, change, change),
                 _ => self.charge(slot, change, 0),

@@ -3,11 +3,19 @@
 use creel_types::Time;
 
 use super::Scheduler;
-use crate::state::jobs::Tenancy;
+use crate::state::nodes::Plan;
 use crate::state::packing::{Offer, Packing, Seat};
 use crate::state::room::Room;
-use crate::state::table::{AskId, JobSlot, TenantId};
+use crate::state::table::{AskId, JobSlot, SizeId};
+use crate::state::tenants::{Tenancy, TenantId};
 use crate::{Basis, Estimate, NodeId};
+
+struct Departure {
+    at: Time,
+    basis: Basis,
+    id: TenantId,
+    size: SizeId,
+}
 
 /// A node's free room from some moment on, if nothing more is put there.
 #[derive(Clone, Copy)]
@@ -19,13 +27,12 @@ struct Step {
 }
 
 impl Step {
-    fn after(&mut self, at: Time, basis: Basis, cost: Room) -> Step {
+    fn pass(&mut self, &Departure { at, basis, .. }: &Departure, cost: &Room) {
         self.when = self.when.and(Estimate { at, basis });
-        self.room += cost;
+        self.room += *cost;
         if basis == Basis::TimeLimits {
-            self.firm += cost;
+            self.firm += *cost;
         }
-        *self
     }
 
     /// A guess about containers that need not end does not weaken an estimate.
@@ -36,32 +43,32 @@ impl Step {
     }
 }
 
-/// The outlook for one hold.
-pub(super) struct Plan {
-    pub start: Estimate,
-    /// What will be free at the start beyond the hold's need. Nothing, unless the start is firm.
-    pub spare: Room,
-    /// What has to end first.
-    pub in_the_way: Vec<TenantId>,
-}
-
 impl Scheduler {
-    /// The node's tenants in the order they should end. A job's own master, executors and gang
-    /// members stay for as long as it waits, so for that job they never do. Nor does a starved
-    /// job count on another starved job's room.
-    fn departures(&self, node: NodeId, waiter: JobSlot) -> Vec<(Time, Basis, TenantId)> {
+    /// When the node's tenants should end. A job's own master, executors and gang members stay
+    /// for as long as it waits, so for that job they never do. Nor does a starved job count on
+    /// another starved job's room.
+    fn departures(&self, node: NodeId, waiter: JobSlot) -> impl Iterator<Item = Departure> {
         let stays = (!self.jobs[waiter].is_array()).then_some(waiter);
         let is_starved = self.starved.contains_key(&waiter);
-        let mut departures = Vec::with_capacity(self.nodes[node].tenants.len());
-        for &id in &self.nodes[node].tenants {
-            let tenant = &self.tenants[id];
+        let leaving = self.tenants.on(node).filter(move |(_, tenant)| {
             let is_stuck = is_starved && self.starved.contains_key(&tenant.job);
-            if Some(tenant.job) != stays && !is_stuck || tenant.state == Tenancy::Stopping {
-                let (end, basis) = tenant.expected_end(self.now);
-                departures.push((end, basis, id));
-            }
-        }
-        departures.sort_unstable();
+            Some(tenant.job) != stays && !is_stuck || tenant.state == Tenancy::Stopping
+        });
+        leaving.map(move |(id, tenant)| {
+            let (at, basis) = match tenant.state {
+                // It is spared if that other hold finds room first.
+                Tenancy::Warned { hold, .. } if hold != node => tenant.end_if_spared(self.now),
+                _ => tenant.expected_end(self.now),
+            };
+            Departure { at, basis, id, size: tenant.size }
+        })
+    }
+
+    fn departures_in_order(&self, node: NodeId, waiter: JobSlot) -> Vec<Departure> {
+        let mut departures = Vec::with_capacity(self.tenants.count_on(node));
+        departures.extend(self.departures(node, waiter));
+        // One number compares faster than a pair.
+        departures.sort_unstable_by_key(|it| u128::from(it.at.0) << 8 | it.basis as u128);
         departures
     }
 
@@ -73,28 +80,45 @@ impl Scheduler {
 
     fn steps(&self, node: NodeId, waiter: JobSlot) -> impl Iterator<Item = Step> {
         let mut step = self.present_step(node);
-        let later = self.departures(node, waiter).into_iter();
-        [step]
-            .into_iter()
-            .chain(later.map(move |(at, basis, id)| step.after(at, basis, self.cost_of(id))))
+        let later = self.departures_in_order(node, waiter).into_iter().map(move |it| {
+            step.pass(&it, &self.sizes[it.size].cost);
+            step
+        });
+        [step].into_iter().chain(later)
     }
 
     /// `None` if the node can never have room for its hold.
     pub(super) fn plan(&self, node: NodeId) -> Option<Plan> {
         let hold = self.nodes[node].hold.as_ref()?;
-        let is_enough = |room: &Room| hold.need.fits_in(&room.clipped());
-        let (mut step, mut in_the_way) = (self.present_step(node), Vec::new());
-        for (at, basis, id) in self.departures(node, self.asks[hold.ask].job) {
-            if !is_enough(&step.room) {
-                in_the_way.push(id);
-            } else if at > step.when.at {
+        self.plan_for(node, self.asks[hold.ask].job, &hold.need)
+    }
+
+    fn plan_for(&self, node: NodeId, waiter: JobSlot, need: &Room) -> Option<Plan> {
+        let is_enough = |room: &Room| need.fits_in(&room.clipped());
+        let mut step = self.present_step(node);
+        for departure in &self.departures_in_order(node, waiter) {
+            if departure.at > step.when.at && is_enough(&step.room) {
                 break;
             }
-            step.after(at, basis, self.cost_of(id));
+            step.pass(departure, &self.sizes[departure.size].cost);
         }
-        let spare =
-            if is_enough(&step.firm) { (step.firm - hold.need).clipped() } else { Room::ZERO };
-        is_enough(&step.room).then_some(Plan { start: step.estimate(is_enough), spare, in_the_way })
+        let spare = if is_enough(&step.firm) { (step.firm - *need).clipped() } else { Room::ZERO };
+        is_enough(&step.room).then_some(Plan { start: step.estimate(is_enough), spare })
+    }
+
+    /// What has to end before the node's hold is ready. A firm start waits for no guess.
+    pub(super) fn in_the_way(&self, node: NodeId, plan: &Plan) -> Vec<TenantId> {
+        let Some(hold) = &self.nodes[node].hold else { return Vec::new() };
+        let mut room = self.nodes[node].free;
+        let departures = self.departures_in_order(node, self.asks[hold.ask].job).into_iter();
+        let counted = departures
+            .filter(|it| plan.start.basis != Basis::TimeLimits || it.basis == Basis::TimeLimits);
+        let needed = counted.take_while(|it| {
+            let is_short = !hold.need.fits_in(&room.clipped());
+            room += self.sizes[it.size].cost;
+            is_short
+        });
+        needed.map(|it| it.id).collect()
     }
 
     /// When the ask's next start from its holds is expected.
@@ -107,12 +131,38 @@ impl Scheduler {
         }
     }
 
+    fn earliest_node(&self, id: AskId, nodes: &[NodeId]) -> Option<(NodeId, Estimate)> {
+        let (waiter, need) = (self.asks[id].job, &self.shape_of(id).party.each);
+        // Far cheaper than a plan, and it rules out most nodes.
+        let has_room_by = |node: NodeId, at: Time| {
+            let gone = self.departures(node, waiter).filter(|it| it.at <= at);
+            let room = gone.fold(self.nodes[node].free, |room, it| room + self.sizes[it.size].cost);
+            need.fits_in(&room.clipped())
+        };
+        let mut best: Option<(NodeId, Estimate)> = None;
+        for &node in nodes {
+            if best.is_none_or(|(_, best)| has_room_by(node, best.at))
+                && self.could_ever_take(id, node)
+                && let Some(Plan { start, .. }) = self.plan_for(node, waiter, need)
+                && best.is_none_or(|(_, best)| (start.at, start.basis) < (best.at, best.basis))
+            {
+                best = Some((node, start));
+            }
+        }
+        best
+    }
+
     /// The soonest that one of the ask's shape could start on these nodes, and where.
     pub(super) fn earliest_seats(
         &self,
         id: AskId,
         nodes: &[NodeId],
     ) -> Option<(Vec<Seat>, Estimate)> {
+        if self.shape_of(id).key.is_single() {
+            return self
+                .earliest_node(id, nodes)
+                .map(|(node, start)| (vec![Seat::one(node)], start));
+        }
         let party = self.shape_of(id).party;
         let mut offers = Vec::new();
         for &node in nodes {
@@ -143,7 +193,7 @@ impl Scheduler {
         offers.into_iter().find_map(|(when, node, offer)| {
             start = start.and(when);
             packing.offer(node, offer);
-            Some((packing.seats(self.job_of(id).is_spread)?, start))
+            Some((packing.seats(self.shape_of(id).key.is_spread)?, start))
         })
     }
 }

@@ -3,10 +3,11 @@
 use std::mem::take;
 
 use super::Scheduler;
-use crate::state::jobs::{LostHold, Tenancy};
+use crate::state::jobs::LostHold;
 use crate::state::packing::Seat;
 use crate::state::room::Room;
-use crate::state::table::{AskId, ShapeId, TenantId};
+use crate::state::table::{AskId, ShapeId};
+use crate::state::tenants::{Tenancy, TenantId};
 use crate::{Basis, Estimate, NodeId, StopCause};
 
 /// How many nodes a hold is compared with when it is reviewed, for each container.
@@ -91,11 +92,12 @@ impl Scheduler {
             self.agenda.to_hold.remove(&id);
             return;
         };
+        let start = plan.start.at;
         if let Some(hold) = &mut self.nodes[node].hold {
-            hold.start = plan.start.at;
+            (hold.start, hold.fresh_plan) = (start, Some((self.now, plan)));
         }
         self.agenda.to_backfill.insert(node);
-        if is_funded && plan.start.at <= self.now {
+        if is_funded && start <= self.now {
             self.recall_loans(id, node);
         }
     }
@@ -120,10 +122,9 @@ impl Scheduler {
     /// `None` if other work is in the way too.
     fn loans_in_the_way(&self, node: NodeId) -> Option<Vec<TenantId>> {
         let host = &self.nodes[node];
-        let in_state =
-            |state| host.tenants.iter().copied().filter(move |&it| self.tenants[it].state == state);
-        let leaving: Room = in_state(Tenancy::Stopping).map(|it| self.cost_of(it)).sum();
-        let mut loans: Vec<_> = in_state(Tenancy::OnLoan).collect();
+        let stopping = self.tenants.on_in_state(node, Tenancy::Stopping);
+        let leaving: Room = stopping.into_iter().map(|it| self.cost_of(it)).sum();
+        let mut loans = self.tenants.on_in_state(node, Tenancy::OnLoan);
         loans.sort_by_key(|&loan| self.now - self.tenants[loan].started);
         self.fewest_needed(&host.hold.as_ref()?.need, host.free + leaving, loans)
     }
@@ -143,7 +144,7 @@ impl Scheduler {
             }
             return has_moved;
         }
-        let Some(node) = self.find_node(id) else {
+        let Some(node) = self.find_node(id, shape) else {
             self.prospects.park(shape);
             return false;
         };

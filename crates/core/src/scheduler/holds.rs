@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 
 use super::Scheduler;
 use super::line::Limit;
-use crate::state::jobs::{Holding, LostHold, Tenancy};
+use crate::state::jobs::{Holding, LostHold};
 use crate::state::nodes::Hold;
 use crate::state::packing::Seat;
 use crate::state::room::Room;
 use crate::state::table::{AskId, PoolId, ShapeId};
+use crate::state::tenants::Tenancy;
 use crate::{Blocked, NodeId, Role};
 
 /// How many nodes are compared for each container that takes a hold.
@@ -186,9 +187,9 @@ impl Scheduler {
     fn close_hold(&mut self, id: AskId, node: NodeId) {
         let Some(hold) = self.nodes[node].hold.take() else { return };
         hold.victims.into_iter().for_each(|victim| self.reprieve(victim, node));
-        for &tenant in self.nodes[node].tenants.iter().filter(|_| hold.has_loans) {
-            if self.tenants[tenant].state == Tenancy::OnLoan {
-                self.tenants[tenant].state = Tenancy::Running;
+        if hold.has_loans {
+            for loan in self.tenants.on_in_state(node, Tenancy::OnLoan) {
+                self.tenants[loan].state = Tenancy::Running;
             }
         }
         if self.asks[id].held_nodes() == [node] {
@@ -277,7 +278,7 @@ impl Scheduler {
         self.wake_shapes();
         let may_hold = !self.accounts[self.job_of(id).account].is_over_share;
         match self.limit_on(id) {
-            None => self.try_start(id) || may_hold && self.try_hold(id),
+            None => self.try_start(id, self.asks[id].shape) || may_hold && self.try_hold(id),
             Some(Limit::Queue(_)) => may_hold && self.try_hold(id),
             Some(_) => false,
         }

@@ -7,10 +7,11 @@ use creel_types::{JobId, Span, Time};
 use super::Scheduler;
 use super::requests::Want;
 use crate::state::history::HistoryKey;
-use crate::state::jobs::{Held, Job, Stage, Tenancy};
+use crate::state::jobs::{Held, Job, Stage};
 use crate::state::room::Room;
 use crate::state::shapes::SizeKey;
 use crate::state::table::{AskId, JobSlot, QueueId};
+use crate::state::tenants::Tenancy;
 use crate::{Adoption, Demand, GrantId, JobSpec, NodeId, Rejected, RequestId};
 
 impl Scheduler {
@@ -129,7 +130,25 @@ impl Scheduler {
         self.release_placeholders(slot);
     }
 
-    pub(super) fn end_container(&mut self, grant: GrantId, replace: bool) {
+    /// What an end touches is rarely in the cache, so it is sent for now and booked later.
+    pub(super) fn note_end(&mut self, grant: GrantId, replace: bool) {
+        self.tenants.prefetch(grant.tenant);
+        self.nodes.prefetch(grant.node());
+        self.agenda.ends.push((grant, replace));
+    }
+
+    /// Takes the containers that have ended off the books. Only a caller that reads the books
+    /// straight after such an event need call this.
+    pub fn book_ends(&mut self) {
+        let mut ends = std::mem::take(&mut self.agenda.ends);
+        for &(grant, _) in &ends {
+            self.tenants.get(grant.tenant).inspect(|tenant| self.jobs.prefetch(tenant.job));
+        }
+        ends.drain(..).for_each(|(grant, replace)| self.end_container(grant, replace));
+        self.agenda.ends = ends;
+    }
+
+    fn end_container(&mut self, grant: GrantId, replace: bool) {
         let Some(id) = self.tenant_of(grant) else { return };
         let tenant = &self.tenants[id];
         let (slot, life) = (tenant.job, self.now - tenant.started);
@@ -144,6 +163,7 @@ impl Scheduler {
 
     /// Books a container that is already running, even beyond its node's or queue's limit.
     pub fn adopt(&mut self, now: Time, container: Adoption) -> Result<GrantId, Rejected> {
+        self.book_ends();
         let Adoption { job, node, mut resources, role, started } = container;
         let slot = self.slot(job)?;
         self.nodes.get(node).ok_or(Rejected::UnknownNode(node))?;
@@ -169,7 +189,7 @@ impl Scheduler {
             return;
         }
         for placeholder in self.jobs[slot].placeholders.clone() {
-            if nodes.contains(&self.tenants[placeholder].node) {
+            if nodes.contains(&placeholder.node) {
                 self.remove_tenant(placeholder);
             }
         }

@@ -43,7 +43,7 @@ impl Scheduler {
         let Some((lane, rank)) = self.asks[id].in_lane.take() else { return };
         self.lanes[lane].asks.remove(&rank);
         self.relist(lane);
-        if self.lanes[lane].asks.is_empty() {
+        if self.lanes[lane].asks.first().is_none() {
             let Lane { account, shape, stay, .. } = self.lanes.remove(lane);
             self.accounts[account].lanes.remove(&(shape, stay));
         }
@@ -91,7 +91,7 @@ impl Scheduler {
         let lane = &mut self.lanes[id];
         let account = &self.accounts[lane.account];
         let head = lane.asks.first().filter(|_| !lane.is_parked);
-        let new = head.map(|&head| Rank { is_over_share: account.is_over_share, ..head });
+        let new = head.map(|head| Rank { is_over_share: account.is_over_share, ..head });
         let old = std::mem::replace(&mut lane.listed, new);
         if old == new {
             return;
@@ -100,7 +100,7 @@ impl Scheduler {
         let lines = &mut self.queues[leaf].lines;
         if let Some([before, after]) = lines.replace(shape, old, new) {
             if let Some(head) = after.map(|head| &self.asks[head.ask]) {
-                lines.set_overdue_from(shape, head.since.max(lines.served(shape)) + head.patience);
+                lines.set_head(shape, head.since, head.patience);
             }
             if before.is_some() != after.is_some() {
                 self.queues.set_wanted(leaf, shape, after.is_some());

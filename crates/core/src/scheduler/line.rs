@@ -1,8 +1,10 @@
 //! Serves the line: finds who is next, checks their limits, and starts them or holds for them.
 
+use std::hint::select_unpredictable;
+
 use super::Scheduler;
 use crate::state::bits::Bits;
-use crate::state::jobs::{Job, Rank};
+use crate::state::jobs::Rank;
 use crate::state::packing::Seat;
 use crate::state::queues::ROOT;
 use crate::state::room::Room;
@@ -23,19 +25,30 @@ pub(super) enum Limit {
     Queue(QueueId),
 }
 
+/// The head of one line. It says enough for most of a decision, which is made while the ask and
+/// its job are still on their way from memory.
+#[derive(Clone, Copy)]
+struct Turn {
+    leaf: QueueId,
+    shape: ShapeId,
+    head: Rank,
+}
+
 impl Scheduler {
     /// Acts on one ask, if only by ruling it out. Returns false when none is left to try.
     pub(super) fn serve_next_in_line(&mut self) -> bool {
         let drains = self.policy.blocked == Blocked::Drain;
         let Prospects { all, live, holdable, patient, .. } = &self.prospects;
         let shapes = if drains { all.clone() } else { live.or(&holdable.without(patient)) };
-        let Some(ask) = self.next_in(ROOT, &shapes) else { return false };
-        let shape = self.asks[ask].shape;
-        match self.limit_on(ask) {
+        let Some(turn) = self.next_in(ROOT, &shapes) else { return false };
+        let Turn { leaf, shape, head: Rank { ask, slot, .. } } = turn;
+        self.jobs.prefetch(slot);
+        self.asks.prefetch(ask);
+        match self.limit_in(leaf, shape, slot) {
             Some(Limit::Queue(queue)) => self.refuse_what_exceeds(queue),
             Some(limit) => self.park_lane(ask, limit == Limit::User),
-            None if self.serve_one_passed_by(ask) => {}
-            None if self.prospects.live.contains(shape) && self.try_start(ask) => {}
+            None if self.serve_one_passed_by(turn) => {}
+            None if self.prospects.live.contains(shape) && self.try_start(ask, shape) => {}
             None if drains => return false,
             None if self.now < self.asks[ask].since + self.asks[ask].patience => {
                 self.prospects.patient.insert(shape)
@@ -46,7 +59,7 @@ impl Scheduler {
     }
 
     /// The first ask of these shapes in the least-served queue that has one.
-    fn next_in(&self, id: QueueId, shapes: &Bits<ShapeId>) -> Option<AskId> {
+    fn next_in(&self, id: QueueId, shapes: &Bits<ShapeId>) -> Option<Turn> {
         let (queue, standings) = (&self.queues[id], &self.queues.standings);
         let shapes =
             shapes.and(&standings[id.index()].wanted).without(&standings[id.index()].refused);
@@ -54,11 +67,10 @@ impl Scheduler {
             return None;
         }
         if queue.is_leaf {
-            let heads = queue.lines.in_order(&shapes).map(|shape| (queue.lines.head(shape), shape));
-            let mut heads = heads.filter(|(head, shape)| {
-                !head.is_over_share || self.prospects.live.contains(*shape)
-            });
-            return heads.next().map(|(head, _)| head.ask);
+            let (shape, &head) = queue.lines.in_order(&shapes).find(|&(shape, head)| {
+                !head.is_over_share || self.prospects.live.contains(shape)
+            })?;
+            return Some(Turn { leaf: id, shape, head });
         }
         let mut untried = 0;
         loop {
@@ -67,23 +79,23 @@ impl Scheduler {
                 let standing = &standings[child.index()];
                 // One number compares faster than a pair.
                 let turn = u128::from(standing.share) << 32 | u128::from(child.0);
-                if (untried..least).contains(&turn)
-                    && standing.wanted.meets(&shapes, &standing.refused)
-                {
-                    least = turn;
-                }
+                let is_open = (turn >= untried) & standing.wanted.meets(&shapes, &standing.refused);
+                least = select_unpredictable(is_open & (turn < least), turn, least);
             }
             untried = least.checked_add(1)?;
-            if let Some(ask) = self.next_in(QueueId(least as u32), &shapes) {
-                return Some(ask);
+            if let Some(turn) = self.next_in(QueueId(least as u32), &shapes) {
+                return Some(turn);
             }
         }
     }
 
     pub(super) fn limit_on(&self, id: AskId) -> Option<Limit> {
-        let (job, shape) = (self.job_of(id), self.shape_of(id));
-        let (leaf, account) = (&self.queues[job.queue], &self.accounts[job.account]);
-        let (master, total) = (self.master_cost(id), &shape.total);
+        self.limit_in(self.job_of(id).queue, self.asks[id].shape, self.asks[id].job)
+    }
+
+    fn limit_in(&self, queue: QueueId, shape: ShapeId, slot: JobSlot) -> Option<Limit> {
+        let (leaf, master, total) =
+            (&self.queues[queue], self.master_cost(shape), &self.shapes[shape].total);
         if let Some(master) = master {
             if let Some(starved) = self.rescuing {
                 return Some(Limit::Rescue(starved));
@@ -95,17 +107,19 @@ impl Scheduler {
         }
         // Masters alone never use up a user's limit, nor does a gang that is missing a member:
         // they would wait for ever.
-        if leaf.limits.per_user.is_some_and(|limit| account.charged.has_reached(&limit, total))
+        if let Some(limit) = &leaf.limits.per_user
+            && let account = &self.accounts[self.jobs[slot].account]
+            && account.charged.has_reached(limit, total)
             && (master.is_some() || account.charged != account.masters)
-            && !job.is_broken_gang()
+            && !self.jobs[slot].is_broken_gang()
         {
             return Some(Limit::User);
         }
-        self.full_queue(job.queue, total).map(Limit::Queue)
+        self.full_queue(queue, total).map(Limit::Queue)
     }
 
-    pub(super) fn master_cost(&self, id: AskId) -> Option<Room> {
-        let Shape { key, party, .. } = self.shape_of(id);
+    pub(super) fn master_cost(&self, shape: ShapeId) -> Option<Room> {
+        let Shape { key, party, .. } = &self.shapes[shape];
         if self.sizes[key.size].role == Role::Master { Some(party.each) } else { party.master }
     }
 
@@ -124,10 +138,10 @@ impl Scheduler {
     }
 
     /// Starts the ask in open room, or else parks its shape.
-    pub(super) fn try_start(&mut self, id: AskId) -> bool {
-        if self.shape_of(id).key.is_single() {
-            if let Some(node) = self.find_node(id) {
-                self.shapes[self.asks[id].shape].last_fitted = self.serial;
+    pub(super) fn try_start(&mut self, id: AskId, shape: ShapeId) -> bool {
+        if self.shapes[shape].key.is_single() {
+            if let Some(node) = self.find_node(id, shape) {
+                self.shapes[shape].last_fitted = self.serial;
                 self.start(id, &[Seat::one(node)], None);
                 return true;
             }
@@ -135,7 +149,7 @@ impl Scheduler {
             self.start(id, &seats, None);
             return true;
         }
-        self.prospects.park(self.asks[id].shape);
+        self.prospects.park(shape);
         false
     }
 
@@ -177,31 +191,31 @@ impl Scheduler {
     /// Restarts the clock by which the ask's line counts as passed over.
     pub(super) fn mark_served(&mut self, id: AskId) {
         let (leaf, shape) = (self.job_of(id).queue, self.asks[id].shape);
-        let lines = &mut self.queues[leaf].lines;
-        lines.set_served(shape, self.now);
-        lines.set_overdue_from(shape, self.now + self.asks[id].patience);
+        self.queues[leaf].lines.set_served(shape, self.now, self.asks[id].patience);
     }
 
     /// Before a queue serves `next`, it serves a larger request that has been passed too long.
-    fn serve_one_passed_by(&mut self, next: AskId) -> bool {
+    fn serve_one_passed_by(&mut self, next: Turn) -> bool {
         if self.policy.blocked != Blocked::Hold || self.prospects.holdable.is_empty() {
             return false;
         }
-        let Job { queue: leaf, priority, .. } = *self.job_of(next);
+        let (leaf, priority) = (next.leaf, next.head.priority.0);
         let Prospects { holdable, live, plentiful, .. } = &self.prospects;
         let shapes = self.queues[leaf].lines.overdue(self.now).and(holdable);
         let shapes = shapes.without(&plentiful.without(live));
         if shapes.is_empty() {
             return false;
         }
-        let (lines, served) = (&self.queues[leaf].lines, &self.shape_of(next).total);
-        let larger = lines.in_order(&shapes).filter(|&it| !self.shapes[it].total.fits_in(served));
+        let (lines, served) = (&self.queues[leaf].lines, &self.shapes[next.shape].total);
+        let passed =
+            lines.in_order(&shapes).find(|&(it, _)| !self.shapes[it].total.fits_in(served));
         // Those that follow are further over their share, or lower in priority.
-        let passed = larger.map(|shape| lines.head(shape)).next();
-        let passed = passed.filter(|head| !head.is_over_share && head.priority.0 >= priority);
-        let Some(&Rank { ask, .. }) = passed else { return false };
-        match self.limit_on(ask) {
-            None if self.prospects.live.contains(self.asks[ask].shape) && self.try_start(ask) => {}
+        let passed = passed.filter(|(_, head)| !head.is_over_share && head.priority.0 >= priority);
+        let Some((shape, &Rank { ask, slot, .. })) = passed else { return false };
+        self.jobs.prefetch(slot);
+        self.asks.prefetch(ask);
+        match self.limit_in(leaf, shape, slot) {
+            None if self.prospects.live.contains(shape) && self.try_start(ask, shape) => {}
             None | Some(Limit::Queue(_)) => self.hold_or_give_up(ask),
             Some(limit) => self.park_lane(ask, limit == Limit::User),
         }

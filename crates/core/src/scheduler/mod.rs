@@ -32,14 +32,17 @@ use rustc_hash::FxHashMap;
 use self::openings::Opening;
 use self::timers::Timers;
 use crate::state::history::History;
-use crate::state::jobs::{Ask, Job, Tenant};
+use crate::state::jobs::{Ask, Job};
 use crate::state::nodes::Nodes;
 use crate::state::queues::{Account, Lane, Queues};
 use crate::state::room::{Dimensions, Room};
 use crate::state::shapes::{Prospects, Shape, ShapeKey, Size, SizeKey};
 use crate::state::sieve::Sieve;
 use crate::state::table::*;
-use crate::{Decision, Event, NodeId, Policy, QueueConfig, Rejected};
+use crate::state::tenants::Tenants;
+use crate::{Decision, Event, GrantId, NodeId, Policy, QueueConfig, Rejected};
+
+const ENDS_BOOKED_TOGETHER: usize = 32;
 
 /// Call [`apply`](Self::apply) for each fact, then [`schedule`](Self::schedule), and call
 /// `schedule` again at [`next_deadline`](Self::next_deadline) if no fact comes first.
@@ -61,7 +64,7 @@ pub struct Scheduler {
     slots: FxHashMap<JobId, JobSlot>,
     asks: Table<AskId, Ask>,
     lanes: Table<LaneId, Lane>,
-    tenants: Table<TenantId, Tenant>,
+    tenants: Tenants,
     sizes: Interner<SizeId, SizeKey, Size>,
     shapes: Interner<ShapeId, ShapeKey, Shape>,
     /// Knows a party by its least member.
@@ -96,6 +99,8 @@ pub struct Scheduler {
 #[derive(Clone, Default)]
 struct Agenda {
     is_due: bool,
+    /// Containers that have ended but are still on the books, and whether each is to be replaced.
+    ends: Vec<(GrantId, bool)>,
     cluster_resized: bool,
     quota_released: bool,
     /// A hold was taken or released, which changes who may take one.
@@ -120,6 +125,10 @@ impl Scheduler {
 
     /// Records one fact. A rejected event changes nothing.
     pub fn apply(&mut self, now: Time, event: Event) -> Result<(), Rejected> {
+        let is_end = matches!(event, Event::ContainerEnded { .. });
+        if !is_end || now > self.now || self.agenda.ends.len() >= ENDS_BOOKED_TOGETHER {
+            self.book_ends();
+        }
         self.advance(now);
         match event {
             Event::NodeUpdated { node, spec } => self.update_node(node, spec)?,
@@ -127,7 +136,7 @@ impl Scheduler {
             Event::Submitted { job, spec } => self.submit(job, spec)?,
             Event::Requested { job, id, request } => self.request(self.slot(job)?, id, request)?,
             Event::Blacklisted { job, nodes } => self.blacklist(self.slot(job)?, nodes),
-            Event::ContainerEnded { grant, replace } => self.end_container(grant, replace),
+            Event::ContainerEnded { grant, replace } => self.note_end(grant, replace),
             Event::JobEnded { job, succeeded } => self.end_job(job, succeeded),
             Event::JobRestarted { job, demand } => self.restart(self.slot(job)?, demand),
             Event::Moved { job, queue } => self.move_job(self.slot(job)?, &queue)?,
@@ -145,6 +154,7 @@ impl Scheduler {
     /// Appends decisions to `out`, stopping after about `budget` grants. If that left work
     /// undone, the next deadline is already due.
     pub fn schedule(&mut self, now: Time, budget: usize, out: &mut Vec<Decision>) {
+        self.book_ends();
         self.now = self.now.max(now);
         self.budget = budget;
         self.refresh_limits();

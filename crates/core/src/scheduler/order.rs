@@ -32,7 +32,7 @@ impl Scheduler {
             Order::ShortestFirst => (ask.since + self.handicap(id)).0,
         };
         let (priority, request) = (Reverse(job.priority), ask.request.0);
-        Rank { is_over_share: false, priority, key, job: job.id.0, request, ask: id }
+        Rank { is_over_share: false, priority, key, job: job.id.0, request, ask: id, slot: ask.job }
     }
 
     /// Shortest first ranks a request as if it had arrived this much later. That ages it without

@@ -6,8 +6,9 @@ use creel_types::{Span, Time};
 
 use super::Scheduler;
 use super::timers::Timer;
-use crate::state::jobs::{Stage, Tenancy};
-use crate::state::table::{AskId, JobSlot, SizeId, TenantId};
+use crate::state::jobs::Stage;
+use crate::state::table::{AskId, JobSlot, SizeId};
+use crate::state::tenants::{Tenancy, TenantId};
 use crate::{Decision, NodeId, RequestId, Role};
 
 /// How long a gang keeps the placeholders that its first request left over, in case the rest of
@@ -35,10 +36,10 @@ impl Scheduler {
             && job.started.is_some()
             && tenant.state == Tenancy::Running
             && !self.is_master(id)
-            && self.nodes[tenant.node].is_ready()
-            && !job.blacklist.contains(&tenant.node)
+            && self.nodes[id.node].is_ready()
+            && !job.blacklist.contains(&id.node)
         {
-            self.add_placeholder(slot, tenant.size, tenant.node);
+            self.add_placeholder(slot, tenant.size, id.node);
             self.agenda.to_convert.push(slot);
         }
     }
@@ -98,13 +99,12 @@ impl Scheduler {
         let (slot, request, wanted) = (ask.job, ask.request, ask.wanted as usize);
         let (each, count) = (self.sizes[key.size].cost, key.count as usize);
         let placeholders = self.jobs[slot].placeholders.iter().rev().copied().filter(|&it| {
-            each.fits_in(&self.cost_of(it))
-                && self.offer(id, self.tenants[it].node, each).for_members
+            each.fits_in(&self.cost_of(it)) && self.offer(id, it.node, each).for_members
         });
         let placeholders: Vec<_> = placeholders.take(wanted * count).collect();
         for party in placeholders.chunks_exact(count) {
             for &placeholder in party {
-                let node = self.tenants[placeholder].node;
+                let node = placeholder.node;
                 self.grant(slot, request, key.size, node);
                 self.remove_tenant(placeholder);
                 self.count_locality(id, node);

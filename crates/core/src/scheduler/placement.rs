@@ -6,7 +6,7 @@ use crate::state::nodes::Node;
 use crate::state::packing::{Offer, Packing, Seat};
 use crate::state::room::{CPU, MEMORY, Room};
 use crate::state::shapes::Size;
-use crate::state::table::{AskId, PoolId};
+use crate::state::table::{AskId, PoolId, ShapeId};
 use crate::{NodeId, NodeState, Refusal};
 
 /// In a pool of up to this many nodes all are compared. In a larger one, a few good ones are.
@@ -41,20 +41,22 @@ impl Scheduler {
     }
 
     /// The best node with open room for one container of the ask.
-    pub(super) fn find_node(&self, id: AskId) -> Option<NodeId> {
-        let (ask, shape) = (&self.asks[id], self.shape_of(id));
-        let size = &self.sizes[shape.key.size];
-        if let Some(locality) = &ask.locality {
+    pub(super) fn find_node(&self, id: AskId, shape: ShapeId) -> Option<NodeId> {
+        let key = &self.shapes[shape].key;
+        let size = &self.sizes[key.size];
+        if key.owner.is_some()
+            && let Some(locality) = &self.asks[id].locality
+        {
             let near = self.find_near(id, locality, size);
             if near.is_some() || self.awaits_locality(id) {
                 return near;
             }
         }
-        if self.job_of(id).is_spread {
+        if key.is_spread {
             return self.least_crowded(id, size);
         }
-        if self.prospects.live.contains(ask.shape) && !self.prospects.roaming.contains(ask.shape) {
-            let freed = self.openings.iter().filter(|it| it.fits.contains(ask.shape));
+        if self.prospects.live.contains(shape) && !self.prospects.roaming.contains(shape) {
+            let freed = self.openings.iter().filter(|it| it.fits.contains(shape));
             let compared = if self.nodes.len() <= COMPARED { usize::MAX } else { GLIMPSE };
             let fitting = freed.map(|it| it.node).filter(|&node| has_open(&self.nodes[node], size));
             return self.best_of(size, fitting.take(compared));
@@ -91,8 +93,7 @@ impl Scheduler {
     fn least_crowded(&self, id: AskId, size: &Size) -> Option<NodeId> {
         let mut best = None;
         for node in self.usable_with_open(id, size) {
-            let tenants = self.nodes[node].tenants.iter();
-            let own = tenants.filter(|&&it| self.tenants[it].job == self.asks[id].job).count();
+            let own = self.tenants.on(node).filter(|(_, it)| it.job == self.asks[id].job).count();
             if own == 0 {
                 return Some(node);
             }
@@ -152,7 +153,8 @@ impl Scheduler {
     /// Open room for a whole party at once. It takes its preferred hosts if they have room, but
     /// does not wait for them.
     pub(super) fn find_seats(&self, id: AskId) -> Option<Vec<Seat>> {
-        let (shape, spread) = (self.shape_of(id), self.job_of(id).is_spread);
+        let shape = self.shape_of(id);
+        let spread = shape.key.is_spread;
         if !shape.total.fits_in(&self.nodes.open) {
             return None;
         }

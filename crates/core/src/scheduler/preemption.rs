@@ -9,10 +9,11 @@ use super::Scheduler;
 use super::line::Limit;
 use super::timers::Timer;
 use crate::config::Preemption;
-use crate::state::jobs::{Job, LostHold, Stage, Tenancy};
+use crate::state::jobs::{Job, LostHold, Stage};
 use crate::state::packing::{Packing, Seat};
 use crate::state::room::Room;
-use crate::state::table::{AskId, Id, QueueId, TenantId};
+use crate::state::table::{AskId, Id, QueueId};
+use crate::state::tenants::{Tenancy, TenantId};
 use crate::{Basis, Decision, Estimate, GrantId, NodeId, StopCause};
 
 /// Bounds on one review: searches for victims, and nodes searched for each container.
@@ -41,11 +42,8 @@ impl Scheduler {
     /// Returns when to look again.
     pub(super) fn preempt(&mut self) -> Option<Time> {
         let timing = self.config.preemption?;
-        let heads = self.queues.leaves().flat_map(|leaf| {
-            let shapes = self.queues.standings[leaf.index()].wanted.iter();
-            shapes.map(move |shape| (leaf, shape))
-        });
-        let heads = heads.map(|(leaf, shape)| self.queues[leaf].lines.head(shape).ask);
+        let heads = self.queues.leaves().flat_map(|leaf| self.queues[leaf].lines.heads());
+        let heads = heads.map(|head| head.ask);
         let holders = self.held_nodes.iter().filter_map(|&node| self.nodes[node].holder());
         let mut asks: Vec<_> = heads.chain(holders).collect();
         asks.sort_by_cached_key(|&id| {
@@ -162,7 +160,7 @@ impl Scheduler {
     /// Cheapest first, and no more of a queue's than brings it down to its guarantee.
     fn candidates(&self, search: &Search, nodes: &[NodeId]) -> Vec<TenantId> {
         let mut tenants: Vec<_> =
-            nodes.iter().flat_map(|&it| &self.nodes[it].tenants).copied().collect();
+            nodes.iter().flat_map(|&it| self.tenants.on(it)).map(|(id, _)| id).collect();
         tenants.sort_by_cached_key(|&tenant| self.loss(tenant));
         let mut search = search.clone();
         tenants.retain(|&tenant| {
@@ -178,12 +176,12 @@ impl Scheduler {
     fn room_coming(&self, id: AskId, node: NodeId) -> Room {
         let host = &self.nodes[node];
         let is_ours = host.holder() == Some(id) && self.is_closed(node);
-        let leaving = host.tenants.iter().filter(|&&it| match self.tenants[it].state {
+        let leaving = self.tenants.on(node).filter(|(_, it)| match it.state {
             Tenancy::Warned { hold, .. } => is_ours && hold == node,
             state => state == Tenancy::Stopping,
         });
         let taken = host.hold.as_ref().filter(|_| is_ours).map_or(Room::ZERO, |hold| hold.need);
-        host.free + leaving.map(|&it| self.cost_of(it)).sum() - taken
+        host.free + leaving.map(|(it, _)| self.cost_of(it)).sum() - taken
     }
 
     fn preempt_once(&mut self, mut search: Search, timing: Preemption) -> bool {
@@ -337,7 +335,7 @@ impl Scheduler {
         let Some(id) = self.tenant_of(grant) else { return };
         let Tenancy::Warned { hold: node, at } = self.tenants[id].state else { return };
         let Some(ask) = self.nodes[node].holder().filter(|_| at <= self.now) else { return };
-        let is_in_the_way = self.tenants[id].node == node
+        let is_in_the_way = id.node == node
             && !Room::ZERO.fits_in(&(self.room_coming(ask, node) - self.cost_of(id)));
         if is_in_the_way || !self.asks[ask].is_funded() {
             self.stop(id, StopCause::Preempted { beneficiary: self.job_of(ask).id });

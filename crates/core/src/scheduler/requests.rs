@@ -131,7 +131,8 @@ impl Scheduler {
         let is_special =
             want.locality.is_some() || !job.blacklist.is_empty() || job.is_broken_gang();
         let owner = is_special.then_some((slot, want.request));
-        let shape = self.acquire_shape(ShapeKey { size, count: want.together, master, owner });
+        let (count, is_spread) = (want.together, job.is_spread);
+        let shape = self.acquire_shape(ShapeKey { size, count, master, is_spread, owner });
         self.release_sizes(size, master);
         let id = self.asks.insert(Ask {
             job: slot,

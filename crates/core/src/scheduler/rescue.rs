@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use creel_types::{Span, Time};
 
 use super::Scheduler;
-use crate::state::jobs::{Job, LostHold, Tenancy};
+use crate::state::jobs::{Job, LostHold};
 use crate::state::room::Room;
-use crate::state::table::{AskId, JobSlot, TenantId};
+use crate::state::table::{AskId, JobSlot};
+use crate::state::tenants::{Tenancy, TenantId};
 use crate::{Decision, NodeId, RequestId, Role};
 
 /// How long a job goes without workers before anything is given up for it.
@@ -28,7 +29,7 @@ impl Scheduler {
                 self.agenda.touched.extend(&self.held_nodes);
             }
             self.starved.entry(slot).or_insert(self.now);
-            self.agenda.touched.extend(job.masters.iter().map(|&it| self.tenants[it].node));
+            self.agenda.touched.extend(job.masters.iter().map(|&it| it.node));
             self.agenda.touched.extend(job.asks.iter().flat_map(|&it| self.asks[it].held_nodes()));
         } else if self.starved.remove(&slot).is_some() && (is_fed || self.rescuing == Some(slot)) {
             self.end_rescue();
@@ -86,7 +87,7 @@ impl Scheduler {
         let party = self.shape_of(ask).party;
         let mut taken = BTreeMap::<NodeId, Room>::new();
         for &id in kept {
-            *taken.entry(self.tenants[id].node).or_default() += self.cost_of(id);
+            *taken.entry(id.node).or_default() += self.cost_of(id);
         }
         let mut places = self.nodes.iter().scan(0, |places, (id, node)| {
             let room = node.capacity - taken.get(&id).copied().unwrap_or_default();
@@ -146,7 +147,10 @@ impl Scheduler {
         self.rescuing = Some(beneficiary);
         // A master that is waiting would only take the victim's place.
         for node in self.held_nodes.clone() {
-            if self.nodes[node].holder().is_some_and(|holder| self.master_cost(holder).is_some()) {
+            if self.nodes[node]
+                .holder()
+                .is_some_and(|holder| self.master_cost(self.asks[holder].shape).is_some())
+            {
                 self.void_hold(node, LostHold::MasterStarved(self.jobs[beneficiary].id));
             }
         }
@@ -172,7 +176,9 @@ impl Scheduler {
                 let shares_quota =
                     self.queues.lineage(self.job_of(holder).queue).any(|it| full.contains(&it));
                 shares_quota && !self.asks[holder].is_funded()
-                    || self.plan(*node).is_none_or(|plan| plan.in_the_way.iter().any(is_starved))
+                    || self
+                        .plan(*node)
+                        .is_none_or(|plan| self.in_the_way(*node, &plan).iter().any(is_starved))
             })
         };
         let stuck: Vec<_> = self.held_nodes.iter().copied().filter(is_stuck).collect();

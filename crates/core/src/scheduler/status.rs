@@ -5,10 +5,10 @@ use creel_types::{JobId, Resources, Time};
 use super::Scheduler;
 use super::feasibility::capped;
 use super::routing::Route;
-use crate::state::jobs::Tenancy;
 use crate::state::queues::ROOT;
 use crate::state::room::Room;
 use crate::state::table::QueueId;
+use crate::state::tenants::Tenancy;
 use crate::{GrantId, HoldStatus, JobSpec, JobStatus, NodeId, NodeStatus, QueueStatus, Rejected};
 
 impl Scheduler {
@@ -111,7 +111,7 @@ impl Scheduler {
     }
 
     pub fn node(&self, node: NodeId) -> Option<NodeStatus> {
-        let node = self.nodes.get(node)?;
+        let (node, tenants) = (self.nodes.get(node)?, self.tenants.on(node));
         let status = |job, held: Room, idle: Room| HoldStatus {
             job,
             held: self.units.resources(&held),
@@ -121,8 +121,8 @@ impl Scheduler {
             node.hold.iter().map(|hold| status(self.job_of(hold.ask).id, hold.need, hold.idle));
         let (mut holds, mut running, mut containers): (Vec<_>, _, _) =
             (hold.collect(), Room::ZERO, 0);
-        for &id in &node.tenants {
-            let (tenant, cost) = (&self.tenants[id], self.cost_of(id));
+        for (id, tenant) in tenants {
+            let cost = self.cost_of(id);
             match tenant.state {
                 Tenancy::Placeholder => holds.push(status(self.jobs[tenant.job].id, cost, cost)),
                 _ => (running, containers) = (running + cost, containers + 1),

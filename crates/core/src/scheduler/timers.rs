@@ -1,14 +1,13 @@
 //! Everything that happens because time has passed.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeMap;
 use std::mem::take;
 
 use creel_types::{Span, Time};
 
 use super::Scheduler;
-use crate::state::jobs::Tenancy;
 use crate::state::table::{AskId, JobSlot};
+use crate::state::tenants::Tenancy;
 use crate::{GrantId, StopCause};
 
 /// Work that is too costly to do at every event is done at most this often.
@@ -16,7 +15,7 @@ pub(super) const REVIEW_INTERVAL: Span = Span::seconds(1);
 const HOLDS_REVIEWED: usize = 4;
 
 /// Timers are never cancelled; each checks when it fires that it still applies.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(super) enum Timer {
     TimeLimit(GrantId),
     Victim(GrantId),
@@ -26,8 +25,9 @@ pub(super) enum Timer {
 
 #[derive(Clone, Default)]
 pub(super) struct Timers {
-    heap: BinaryHeap<Reverse<(Time, Timer)>>,
-    /// The length at which timers of ended containers are swept out.
+    by_time: BTreeMap<Time, Vec<Timer>>,
+    count: usize,
+    /// The count at which timers of ended containers are swept out.
     sweep_at: usize,
     last_review: Time,
     next_review: Option<Time>,
@@ -35,42 +35,58 @@ pub(super) struct Timers {
 
 impl Timers {
     pub fn next(&self) -> Option<Time> {
-        self.heap.peek().map(|first| first.0.0).into_iter().chain(self.next_review).min()
+        self.by_time.keys().next().copied().into_iter().chain(self.next_review).min()
     }
 }
 
 impl Scheduler {
     pub(super) fn set_timer(&mut self, at: Time, timer: Timer) {
-        if self.timers.heap.len() >= self.timers.sweep_at {
-            let mut heap = take(&mut self.timers.heap);
-            heap.retain(
-                |entry| !matches!(entry.0.1, Timer::TimeLimit(it) if self.tenant_of(it).is_none()),
-            );
-            self.timers.sweep_at = 3 * heap.len() + 64;
-            self.timers.heap = heap;
+        if self.timers.count >= self.timers.sweep_at {
+            self.sweep_timers();
         }
-        self.timers.heap.push(Reverse((at, timer)));
+        self.timers.by_time.entry(at).or_insert_with(|| Vec::with_capacity(1)).push(timer);
+        self.timers.count += 1;
+    }
+
+    fn sweep_timers(&mut self) {
+        let mut by_time = take(&mut self.timers.by_time);
+        by_time.retain(|_, timers| {
+            timers.retain(|timer| self.may_apply(timer));
+            !timers.is_empty()
+        });
+        self.timers.count = by_time.values().map(Vec::len).sum();
+        self.timers.sweep_at = 4 * self.timers.count + 64;
+        self.timers.by_time = by_time;
+    }
+
+    fn may_apply(&self, timer: &Timer) -> bool {
+        !matches!(*timer, Timer::TimeLimit(grant) if self.tenant_of(grant).is_none())
     }
 
     pub(super) fn fire_timers(&mut self) {
-        while let Some(&Reverse((at, timer))) = self.timers.heap.peek()
-            && at <= self.now
-        {
-            self.timers.heap.pop();
-            match timer {
-                Timer::TimeLimit(grant) => self.enforce_time_limit(grant),
-                Timer::Victim(grant) => self.stop_if_still_needed(grant),
-                Timer::Placeholders(slot) => {
-                    if self.jobs.get(slot).is_some_and(|job| job.placeholders_expire <= self.now) {
-                        self.release_placeholders(slot);
-                        self.plan_review();
-                    }
+        while let Some(due) = self.timers.by_time.first_entry().filter(|it| *it.key() <= self.now) {
+            let mut timers = due.remove();
+            self.timers.count -= timers.len();
+            // In a pass of its own, many tenants are fetched from memory at a time.
+            timers.retain(|timer| self.may_apply(timer));
+            timers.into_iter().for_each(|timer| self.fire(timer));
+        }
+    }
+
+    fn fire(&mut self, timer: Timer) {
+        match timer {
+            Timer::TimeLimit(grant) => self.enforce_time_limit(grant),
+            Timer::Victim(grant) => self.stop_if_still_needed(grant),
+            Timer::Placeholders(slot) => {
+                if self.jobs.get(slot).is_some_and(|job| job.placeholders_expire <= self.now) {
+                    self.release_placeholders(slot);
+                    self.plan_review();
                 }
-                Timer::Locality(id) => {
-                    if let Some(ask) = self.asks.get(id) {
-                        self.prospects.wake(ask.shape);
-                        self.plan_review();
-                    }
+            }
+            Timer::Locality(id) => {
+                if let Some(ask) = self.asks.get(id) {
+                    self.prospects.wake(ask.shape);
+                    self.plan_review();
                 }
             }
         }
@@ -99,7 +115,6 @@ impl Scheduler {
 
     pub(super) fn review(&mut self) {
         self.timers.last_review = self.now;
-
         for node in self.next_holds(HOLDS_REVIEWED) {
             self.relocate(node);
             self.agenda.touched.push(node);

@@ -7,8 +7,9 @@ use creel_types::{JobId, Span, Time};
 
 use super::history::HistoryKey;
 use super::room::{MEMORY, Room};
-use super::table::{AccountId, AskId, JobSlot, LaneId, QueueId, ShapeId, SizeId, TenantId};
-use crate::{Basis, NodeId, RequestId};
+use super::table::{AccountId, AskId, JobSlot, LaneId, QueueId, ShapeId};
+use super::tenants::TenantId;
+use crate::{NodeId, RequestId};
 
 /// The deadline of what has no time limit.
 pub const NEVER: Time = Time(u64::MAX);
@@ -186,46 +187,5 @@ pub struct Rank {
     pub job: u32,
     pub request: u32,
     pub ask: AskId,
-}
-
-/// A container or a placeholder.
-#[derive(Clone)]
-pub struct Tenant {
-    pub job: JobSlot,
-    pub node: NodeId,
-    pub size: SizeId,
-
-    pub generation: u32,
-    pub state: Tenancy,
-    pub started: Time,
-    pub deadline: Time,
-    /// By the job's history; in the past if there is none.
-    pub usual_end: Time,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Tenancy {
-    Placeholder,
-    Running,
-    /// Inside the node's hold, until the holder is ready.
-    OnLoan,
-    /// To be stopped at `at` for the hold on node `hold`.
-    Warned {
-        hold: NodeId,
-        at: Time,
-    },
-    Stopping,
-}
-
-impl Tenant {
-    /// Something that has run for a time is expected to run as long again.
-    pub fn expected_end(&self, now: Time) -> (Time, Basis) {
-        match self.state {
-            Tenancy::Stopping | Tenancy::OnLoan => (now, Basis::TimeLimits),
-            Tenancy::Warned { at, .. } => (at.min(self.deadline).max(now), Basis::TimeLimits),
-            _ if self.deadline != NEVER => (self.deadline.max(now), Basis::TimeLimits),
-            _ if self.usual_end > now => (self.usual_end, Basis::History),
-            _ => (now + (now - self.started).max(Span::seconds(1)), Basis::Age),
-        }
-    }
+    pub slot: JobSlot,
 }

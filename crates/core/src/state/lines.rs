@@ -1,40 +1,44 @@
 //! One leaf's waiting lines, a line to each shape: whose turn it is, and who has waited too long.
 
-use std::collections::BTreeSet;
-
-use creel_types::Time;
+use creel_types::{Span, Time};
 
 use super::bits::Bits;
 use super::jobs::{NEVER, Rank};
+use super::ranks::Ranks;
 use super::table::{Id, ShapeId, grown};
 
 #[derive(Clone, Default)]
 pub struct Lines {
-    by_shape: Vec<Line>,
+    /// By shape, as `clocks` is.
+    lanes: Vec<Ranks>,
     /// The shapes that have lanes in line, by their heads' ranks.
     order: Vec<ShapeId>,
-    /// By shape: from when its head has been passed for too long. Apart, to be quick to scan.
-    overdue_from: Vec<Time>,
+    /// Those heads, in the same order.
+    heads: Vec<Rank>,
+    clocks: Vec<Clock>,
     /// As of `next_overdue`, before which no other line joins them.
     overdue: Bits<ShapeId>,
     next_overdue: Time,
 }
 
 #[derive(Clone, Default)]
-struct Line {
-    head: Rank,
+struct Clock {
     served: Time,
-    lanes: BTreeSet<Rank>,
+    /// From when the line's head has been passed for too long.
+    overdue_from: Time,
 }
 
 impl Lines {
-    pub fn head(&self, shape: ShapeId) -> &Rank {
-        &self.by_shape[shape.index()].head
+    pub fn heads(&self) -> &[Rank] {
+        &self.heads
     }
 
-    /// Those of `shapes` that are in line, first in turn first.
-    pub fn in_order<'a>(&'a self, shapes: &'a Bits<ShapeId>) -> impl Iterator<Item = ShapeId> + 'a {
-        self.order.iter().copied().filter(|&shape| shapes.contains(shape))
+    /// The heads of the lines for `shapes`, first in turn first.
+    pub fn in_order<'a>(
+        &'a self,
+        shapes: &'a Bits<ShapeId>,
+    ) -> impl Iterator<Item = (ShapeId, &'a Rank)> {
+        self.order.iter().copied().zip(&self.heads).filter(|&(shape, _)| shapes.contains(shape))
     }
 
     /// Swaps one lane's entry for another. If that changes the head, returns the old and the new.
@@ -44,44 +48,44 @@ impl Lines {
         old: Option<Rank>,
         new: Option<Rank>,
     ) -> Option<[Option<Rank>; 2]> {
-        let line = grown(&mut self.by_shape, shape.index());
-        let before = (!line.lanes.is_empty()).then_some(line.head);
-        old.inspect(|old| _ = line.lanes.remove(old));
-        line.lanes.extend(new);
-        let after = line.lanes.first().copied();
+        let lanes = grown(&mut self.lanes, shape.index());
+        let before = lanes.first();
+        old.inspect(|old| lanes.remove(old));
+        new.inspect(|&new| lanes.insert(new));
+        let after = lanes.first();
         if before == after {
             return None;
         }
-        line.head = after.unwrap_or_default();
         if let Some(position) = self.order.iter().position(|&other| other == shape) {
             self.order.remove(position);
+            self.heads.remove(position);
         }
         if let Some(head) = after {
-            let position = self.order.partition_point(|&other| *self.head(other) < head);
+            let position = self.heads.partition_point(|other| *other < head);
             self.order.insert(position, shape);
+            self.heads.insert(position, head);
         }
         Some([before, after])
     }
 
-    pub fn served(&self, shape: ShapeId) -> Time {
-        self.by_shape[shape.index()].served
+    pub fn set_served(&mut self, shape: ShapeId, now: Time, patience: Span) {
+        grown(&mut self.clocks, shape.index()).served = now;
+        self.set_head(shape, now, patience);
     }
 
-    pub fn set_served(&mut self, shape: ShapeId, now: Time) {
-        grown(&mut self.by_shape, shape.index()).served = now;
-    }
-
-    pub fn set_overdue_from(&mut self, shape: ShapeId, from: Time) {
-        *grown(&mut self.overdue_from, shape.index()) = from;
+    /// Follows a new head, which has waited `since` then.
+    pub fn set_head(&mut self, shape: ShapeId, since: Time, patience: Span) {
+        let clock = grown(&mut self.clocks, shape.index());
+        clock.overdue_from = since.max(clock.served) + patience;
         self.overdue.remove(shape);
-        self.next_overdue = self.next_overdue.min(from);
+        self.next_overdue = self.next_overdue.min(clock.overdue_from);
     }
 
     /// May include shapes that are not in line.
     pub fn overdue(&mut self, now: Time) -> &Bits<ShapeId> {
         if self.next_overdue <= now {
             self.next_overdue = NEVER;
-            for (index, &from) in self.overdue_from.iter().enumerate() {
+            for (index, &Clock { overdue_from: from, .. }) in self.clocks.iter().enumerate() {
                 match from <= now {
                     true => self.overdue.insert(ShapeId::at(index)),
                     false => self.next_overdue = self.next_overdue.min(from),

@@ -9,8 +9,9 @@ use super::grid::{Cell, Grid};
 use super::packing::Seat;
 use super::room::Room;
 use super::shapes::SizeKey;
-use super::table::{AskId, PoolId, Table, TenantId, grown};
-use crate::{GrantId, NodeId, NodeSpec, NodeState};
+use super::table::{AskId, PoolId, Table, grown, prefetch};
+
+use crate::{Estimate, GrantId, NodeId, NodeSpec, NodeState};
 
 #[derive(Clone)]
 pub struct Node {
@@ -19,14 +20,13 @@ pub struct Node {
     /// What anyone may take: free and not held, and nothing unless the node is ready.
     pub open: Room,
     pub capacity: Room,
-    pub tenants: Vec<TenantId>,
+
     pub hold: Option<Box<Hold>>,
     pub pool: PoolId,
     pub state: NodeState,
     /// It shrank, or adopted more than it has room for.
     pub may_be_overfull: bool,
     pub spec: Box<NodeSpec>,
-    in_grid: Option<(Cell, u32)>,
 }
 
 /// One request's claim on room that a node has yet to free. A node has at most one.
@@ -39,10 +39,20 @@ pub struct Hold {
     pub idle: Room,
     /// When it was expected to be ready, at the node's last change.
     pub start: Time,
+    /// Made at that change, and left for backfill to use once.
+    pub fresh_plan: Option<(Time, Plan)>,
     pub has_loans: bool,
     /// Its room is being cleared, so nothing more is let in.
     pub is_closed: bool,
     pub victims: Vec<GrantId>,
+}
+
+/// The outlook for one hold.
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub start: Estimate,
+    /// What will be free at the start beyond the hold's need. Nothing, unless the start is firm.
+    pub spare: Room,
 }
 
 impl Hold {
@@ -54,6 +64,7 @@ impl Hold {
             need,
             idle,
             start,
+            fresh_plan: None,
             has_loans: false,
             is_closed: false,
             victims: Vec::new(),
@@ -101,6 +112,8 @@ pub struct PoolKind {
 #[derive(Clone, Default)]
 pub struct Nodes {
     all: Vec<Option<Node>>,
+    /// By node: its cell and its position there. Apart, because moving one node changes another.
+    in_grid: Vec<Option<(Cell, u32)>>,
     pub pools: Table<PoolId, Pool>,
     by_host: BTreeMap<String, BTreeSet<NodeId>>,
     by_rack: BTreeMap<String, BTreeSet<NodeId>>,
@@ -115,6 +128,10 @@ pub struct Nodes {
 impl Nodes {
     pub fn get(&self, id: NodeId) -> Option<&Node> {
         self.all.get(id.0 as usize)?.as_ref()
+    }
+
+    pub fn prefetch(&self, id: NodeId) {
+        prefetch(&self.all, id.0 as usize);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
@@ -140,21 +157,20 @@ impl Nodes {
         *self.pools[pool].models.entry(capacity).or_default() += 1;
         self.by_host.entry(spec.host.clone()).or_default().insert(id);
         self.by_rack.entry(spec.rack.clone()).or_default().insert(id);
-        let (used, tenants, state) = match old {
-            Some(old) => (old.capacity - old.free, old.tenants, old.state),
-            None => (Room::ZERO, Vec::new(), NodeState::Ready),
+        let (used, state) = match old {
+            Some(old) => (old.capacity - old.free, old.state),
+            None => (Room::ZERO, NodeState::Ready),
         };
+        grown(&mut self.in_grid, id.0 as usize);
         *grown(&mut self.all, id.0 as usize) = Some(Node {
             free: capacity - used,
             open: Room::ZERO,
             capacity,
-            tenants,
             hold: None,
             pool,
             state,
             may_be_overfull: !used.fits_in(&capacity),
             spec: Box::new(spec),
-            in_grid: None,
         });
         self.reindex(id);
     }
@@ -179,7 +195,7 @@ impl Nodes {
         let (before, open) = (node.open, node.unheld_room());
         node.open = open;
         let cell = node.is_ready().then(|| Cell::of(&open));
-        if cell != node.in_grid.map(|(cell, _)| cell) {
+        if cell != self.in_grid[id.0 as usize].map(|(cell, _)| cell) {
             self.move_in_grid(id, cell);
         }
         self.open += open - before;
@@ -193,12 +209,12 @@ impl Nodes {
 
     fn move_in_grid(&mut self, id: NodeId, to: Option<Cell>) {
         let pool = self[id].pool;
-        if let Some((cell, position)) = self[id].in_grid
+        if let Some((cell, position)) = self.in_grid[id.0 as usize]
             && let Some(moved) = self.pools[pool].grid.remove(cell, position)
         {
-            self[moved].in_grid = Some((cell, position));
+            self.in_grid[moved.0 as usize] = Some((cell, position));
         }
-        self[id].in_grid = to.map(|cell| (cell, self.pools[pool].grid.insert(cell, id)));
+        self.in_grid[id.0 as usize] = to.map(|cell| (cell, self.pools[pool].grid.insert(cell, id)));
     }
 
     /// Every node of these pools with `cost` open, roughly the fullest first.

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::bits::Bits;
 use super::jobs::{BacklogEntry, Held, Rank};
 use super::lines::Lines;
+use super::ranks::Ranks;
 use super::room::{Dimensions, Room, Scale};
 use super::table::{AccountId, Id, LaneId, QueueId, ShapeId, grown};
 use crate::NodeId;
@@ -96,7 +97,7 @@ pub struct Lane {
     pub account: AccountId,
     pub shape: ShapeId,
     pub stay: Span,
-    pub asks: BTreeSet<Rank>,
+    pub asks: Ranks,
     /// Its entry in the line, unless it is parked behind a limit.
     pub listed: Option<Rank>,
     pub is_parked: bool,

@@ -49,7 +49,7 @@ impl Room {
 
     /// With what is below zero raised to it.
     pub fn clipped(&self) -> Room {
-        self.most(&Room::ZERO)
+        if Room::ZERO.fits_in(self) { *self } else { self.most(&Room::ZERO) }
     }
 
     pub fn times(&self, count: u32) -> Room {

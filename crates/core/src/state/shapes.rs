@@ -36,6 +36,7 @@ pub struct ShapeKey {
     pub size: SizeId,
     pub count: u32,
     pub master: Option<SizeId>,
+    pub is_spread: bool,
     /// Set for a request with rules of its own, such as locality, whose failure speaks for no other.
     pub owner: Option<(JobSlot, RequestId)>,
 }

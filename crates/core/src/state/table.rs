@@ -1,11 +1,12 @@
 //! Dense tables with typed ids.
 
 use std::hash::Hash;
-use std::marker::PhantomData;
+
 use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
-use slab::Slab;
+
+const KNOWN: &str = "the books name only rows that exist";
 
 pub trait Id: Copy {
     fn at(index: usize) -> Self;
@@ -28,41 +29,60 @@ macro_rules! ids {
         }
     )*};
 }
-ids!(AccountId, AskId, JobSlot, LaneId, PoolId, QueueId, ShapeId, SizeId, TenantId);
+ids!(AccountId, AskId, JobSlot, LaneId, Place, PoolId, QueueId, ShapeId, SizeId);
 
 /// Ids are used again once their rows are removed.
 #[derive(Clone)]
-pub struct Table<I, T>(Slab<T>, PhantomData<I>);
+pub struct Table<I, T> {
+    rows: Vec<Option<T>>,
+    vacant: Vec<I>,
+}
+
+impl<I, T> Table<I, T> {
+    pub const EMPTY: Self = Self { rows: Vec::new(), vacant: Vec::new() };
+}
 
 impl<I, T> Default for Table<I, T> {
     fn default() -> Self {
-        Self(Slab::new(), PhantomData)
+        Self::EMPTY
     }
 }
 
 impl<I: Id, T> Table<I, T> {
     pub fn insert(&mut self, row: T) -> I {
-        I::at(self.0.insert(row))
+        let id = self.vacant.pop().unwrap_or(I::at(self.rows.len()));
+        *grown(&mut self.rows, id.index()) = Some(row);
+        id
+    }
+
+    pub fn next_id(&self) -> I {
+        self.vacant.last().copied().unwrap_or(I::at(self.rows.len()))
     }
 
     pub fn remove(&mut self, id: I) -> T {
-        self.0.remove(id.index())
+        self.vacant.push(id);
+        self.rows[id.index()].take().expect(KNOWN)
     }
 
     pub fn get(&self, id: I) -> Option<&T> {
-        self.0.get(id.index())
+        self.rows.get(id.index())?.as_ref()
+    }
+
+    /// Starts fetching the row from memory, for use in a moment.
+    pub fn prefetch(&self, id: I) {
+        prefetch(&self.rows, id.index());
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.rows.len() - self.vacant.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.len() == 0
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {
-        self.0.iter().map(|(index, row)| (I::at(index), row))
+        self.rows.iter().enumerate().filter_map(|(index, row)| Some((I::at(index), row.as_ref()?)))
     }
 
     /// A copy, so that the caller may change the table as it goes.
@@ -74,13 +94,13 @@ impl<I: Id, T> Table<I, T> {
 impl<I: Id, T> Index<I> for Table<I, T> {
     type Output = T;
     fn index(&self, id: I) -> &T {
-        &self.0[id.index()]
+        self.rows[id.index()].as_ref().expect(KNOWN)
     }
 }
 
 impl<I: Id, T> IndexMut<I> for Table<I, T> {
     fn index_mut(&mut self, id: I) -> &mut T {
-        &mut self.0[id.index()]
+        self.rows[id.index()].as_mut().expect(KNOWN)
     }
 }
 
@@ -143,6 +163,14 @@ impl<I: Id, K, T> Index<I> for Interner<I, K, T> {
 impl<I: Id, K, T> IndexMut<I> for Interner<I, K, T> {
     fn index_mut(&mut self, id: I) -> &mut T {
         &mut self.rows[id].0
+    }
+}
+
+pub fn prefetch<T>(list: &[T], index: usize) {
+    const CACHE_LINE: usize = 64;
+    let start = list.as_ptr().wrapping_add(index).cast::<u8>();
+    for offset in (0..size_of::<T>()).step_by(CACHE_LINE).chain([size_of::<T>() - 1]) {
+        branches::prefetch_read_data::<_, 0>(start.wrapping_add(offset));
     }
 }
 

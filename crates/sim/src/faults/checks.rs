@@ -110,9 +110,7 @@ impl World<'_> {
         match why.reason {
             Reason::Starting => return false,
             Reason::Locality => return why.expected_start.is_some(),
-            Reason::MasterLimit if why.expected_start.is_none() => {
-                return !why.blocked_by.is_empty();
-            }
+            Reason::MakingWay => return !why.blocked_by.is_empty(),
             Reason::NoNodes | Reason::NoUsableNodes | Reason::TooLarge => {
                 let node = NodeId(self.cluster.node_count() as u32);
                 let capacity = sized(4096, 4096).with_extra(Resources::GPU, 64);

@@ -14,7 +14,8 @@ use crate::state::jobs::{Job, Stage};
 use crate::state::nodes::Node;
 use crate::state::packing::Offer;
 use crate::state::room::Room;
-use crate::state::table::{AskId, JobSlot, QueueId, TenantId};
+use crate::state::table::{AskId, JobSlot, QueueId};
+use crate::state::tenants::TenantId;
 use crate::{Basis, Blocked, Estimate, Explanation, NodeId, Refusal};
 
 const BLOCKERS_NAMED: usize = 10;
@@ -194,7 +195,7 @@ impl Scheduler {
     }
 
     fn tenants_where(&self, is_so: impl Fn(NodeId, &Job) -> bool) -> Vec<TenantId> {
-        let tenants = self.tenants.iter().filter(|(_, it)| is_so(it.node, &self.jobs[it.job]));
+        let tenants = self.tenants.iter().filter(|(id, it)| is_so(id.node, &self.jobs[it.job]));
         tenants.map(|(id, _)| id).collect()
     }
 
@@ -212,8 +213,9 @@ impl Scheduler {
                 masters
             }
             Cause::Holding | Cause::Preempting => {
-                let plans = self.asks[id].held_nodes().iter().filter_map(|&node| self.plan(node));
-                plans.flat_map(|plan| plan.in_the_way).chain(self.victims_of(id)).collect()
+                let in_the_way = |&node: &NodeId| Some(self.in_the_way(node, &self.plan(node)?));
+                let held = self.asks[id].held_nodes().iter().filter_map(in_the_way);
+                held.flatten().chain(self.victims_of(id)).collect()
             }
             Cause::PartlyStarted(_)
             | Cause::BehindGang(_)
@@ -232,7 +234,7 @@ impl Scheduler {
             Cause::Limit(Limit::User) => self.job_of(holder).account == self.job_of(id).account,
             Cause::Limit(Limit::Masters) => {
                 self.job_of(holder).queue == self.job_of(id).queue
-                    && self.master_cost(holder).is_some()
+                    && self.master_cost(self.asks[holder].shape).is_some()
             }
             Cause::Limit(Limit::Queue(queue)) => {
                 self.queues.is_within(self.job_of(holder).queue, queue)

@@ -21,7 +21,8 @@ impl Cause {
             Cause::TooLargeForNodes | Cause::TooLargeBesideMaster | Cause::TooLargeForQueue(_) => {
                 Reason::TooLarge
             }
-            Cause::Limit(Limit::Rescue(_) | Limit::Masters) => Reason::MasterLimit,
+            Cause::Limit(Limit::Rescue(_)) => Reason::MakingWay,
+            Cause::Limit(Limit::Masters) => Reason::MasterLimit,
             Cause::Limit(Limit::User) => Reason::UserLimit,
             Cause::Limit(Limit::Queue(_)) => Reason::QueueMaximum,
             Cause::Locality => Reason::Locality,
