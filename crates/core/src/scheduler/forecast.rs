@@ -68,7 +68,7 @@ impl Scheduler {
         let mut departures = Vec::with_capacity(self.tenants.count_on(node));
         departures.extend(self.departures(node, waiter));
         // One number compares faster than a pair.
-        departures.sort_unstable_by_key(|it| u128::from(it.at.0) << 8 | it.basis as u128);
+        departures.sort_unstable_by_key(|it| it.at.0.saturating_mul(4) | it.basis as u64);
         departures
     }
 

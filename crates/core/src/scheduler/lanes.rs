@@ -100,7 +100,7 @@ impl Scheduler {
         let lines = &mut self.queues[leaf].lines;
         if let Some([before, after]) = lines.replace(shape, old, new) {
             if let Some(head) = after.map(|head| &self.asks[head.ask]) {
-                lines.set_head(shape, head.since, head.patience);
+                lines.set_head(shape, self.now, head.since, head.patience);
             }
             if before.is_some() != after.is_some() {
                 self.queues.set_wanted(leaf, shape, after.is_some());

@@ -50,6 +50,7 @@ impl Scheduler {
         }
         match self.openings.iter().position(|opening| opening.node == node) {
             Some(known) => self.openings[known].fits = fits,
+            None if fits.is_empty() => {}
             None if self.openings.len() < MOST_OPENINGS => {
                 self.openings.push(Opening { node, fits })
             }
@@ -61,6 +62,9 @@ impl Scheduler {
         let Some(known) = self.openings.iter().position(|it| it.node == node) else { return };
         let fits = self.fitting(node);
         let mut homeless = std::mem::replace(&mut self.openings[known].fits, fits);
+        if self.openings[known].fits.is_empty() {
+            self.openings.remove(known);
+        }
         homeless.remove_all(&self.prospects.roaming);
         self.openings.iter().for_each(|opening| homeless.remove_all(&opening.fits));
         self.prospects.live.remove_all(&homeless);

@@ -82,7 +82,7 @@ impl<I: Id> Bits<I> {
     #[inline]
     pub fn meets(&self, among: &Self, except: &Self) -> bool {
         let common = |position| self.word(position) & among.word(position) & !except.word(position);
-        common(0) != 0 || (0..self.rest().len()).any(|position| common(position + 1) != 0)
+        (common(0) != 0) | (0..among.rest().len()).any(|position| common(position + 1) != 0)
     }
 
     #[inline(always)]

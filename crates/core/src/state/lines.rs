@@ -70,15 +70,17 @@ impl Lines {
 
     pub fn set_served(&mut self, shape: ShapeId, now: Time, patience: Span) {
         grown(&mut self.clocks, shape.index()).served = now;
-        self.set_head(shape, now, patience);
+        self.set_head(shape, now, now, patience);
     }
 
     /// Follows a new head, which has waited `since` then.
-    pub fn set_head(&mut self, shape: ShapeId, since: Time, patience: Span) {
+    pub fn set_head(&mut self, shape: ShapeId, now: Time, since: Time, patience: Span) {
         let clock = grown(&mut self.clocks, shape.index());
         clock.overdue_from = since.max(clock.served) + patience;
-        self.overdue.remove(shape);
-        self.next_overdue = self.next_overdue.min(clock.overdue_from);
+        self.overdue.set(shape, clock.overdue_from <= now);
+        if clock.overdue_from > now {
+            self.next_overdue = self.next_overdue.min(clock.overdue_from);
+        }
     }
 
     /// May include shapes that are not in line.
