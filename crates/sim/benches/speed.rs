@@ -14,7 +14,9 @@ use nix::sys::time::TimeValLike;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const MEASURED: u64 = 300_000;
+/// Long enough for requests to run out of patience, and for holds to reach their cap.
+const WARM_UP_TICKS: usize = 2 * LONGEST_RUN_TICKS;
+const MEASURED_TICKS: usize = LONGEST_RUN_TICKS;
 const SHAPES: usize = 50;
 /// Containers run for up to a minute.
 const TICK: Span = Span(50);
@@ -24,7 +26,7 @@ const LONGEST_RUN_TICKS: usize = 1200;
 struct Setup {
     nodes: usize,
     waiting: usize,
-    containers_a_request: u32,
+    containers_a_request: u8,
     /// How many containers end between two rounds of scheduling.
     ends_a_round: usize,
 }
@@ -35,19 +37,26 @@ struct Load {
     rng: Rng,
     queues: Vec<String>,
     tick: usize,
-    /// What ends at each tick, round and round.
-    calendar: Vec<Vec<(GrantId, JobId)>>,
+    /// What ends at each tick.
+    calendar: Vec<Ends>,
     jobs: Vec<Progress>,
     decisions: Vec<Decision>,
     ends: usize,
     placed: u64,
 }
 
+#[derive(Clone, Default)]
+struct Ends {
+    containers: Vec<GrantId>,
+    jobs: Vec<JobId>,
+}
+
+/// Small, so that the harness leaves the cache to the scheduler.
 struct Progress {
     shape: u8,
-    to_grant: u32,
-    to_end: u32,
-    longest_ticks: u32,
+    to_grant: u8,
+    longest_ticks: u16,
+    last_end: u16,
 }
 
 fn main() {
@@ -71,10 +80,9 @@ fn main() {
 
 fn measure(setup: Setup) {
     let mut load = Load::new(setup);
-    // Until the first containers have made way for a settled mix.
-    load.run_until(2 * load.placed);
+    load.run(WARM_UP_TICKS);
     let (placed, started) = (load.placed, cpu_seconds());
-    load.run_until(placed + MEASURED);
+    load.run(MEASURED_TICKS);
     let rate = (load.placed - placed) as f64 / (cpu_seconds() - started);
     let root = &load.core.queues(load.now())[0];
     let used = 100.0 * root.running.memory.0 as f64 / root.maximum.memory.0 as f64;
@@ -112,7 +120,7 @@ impl Load {
             core,
             rng: Rng::with_seed(1),
             tick: 0,
-            calendar: vec![Vec::new(); LONGEST_RUN_TICKS + 1],
+            calendar: vec![Ends::default(); WARM_UP_TICKS + MEASURED_TICKS + LONGEST_RUN_TICKS],
             jobs: Vec::new(),
             decisions: Vec::new(),
             ends: 0,
@@ -142,9 +150,11 @@ impl Load {
             ),
         };
         let count = self.setup.containers_a_request;
-        let request =
-            Request::new(count, Resources::new(Mebibytes::gib(gib), Millicores::cores(cores)));
-        let longest_ticks = LONGEST_RUN_TICKS as u32 / 10 * self.rng.u32(1..=10);
+        let request = Request::new(
+            count.into(),
+            Resources::new(Mebibytes::gib(gib), Millicores::cores(cores)),
+        );
+        let longest_ticks = LONGEST_RUN_TICKS as u16 / 10 * self.rng.u16(1..=10);
         let user = ["ann", "bob", "eve", "kim"][self.rng.usize(..4)];
         let spec = JobSpec {
             queue: Some(self.queues[self.rng.usize(..self.queues.len())].clone()),
@@ -152,7 +162,7 @@ impl Load {
             ..JobSpec::new(user, "job", self.now(), Demand::Native(request))
         };
         self.apply(Event::Submitted { job: JobId(self.jobs.len() as u32), spec });
-        self.jobs.push(Progress { shape, to_grant: count, to_end: count, longest_ticks });
+        self.jobs.push(Progress { shape, to_grant: count, longest_ticks, last_end: 0 });
     }
 
     /// Each request that is fully granted is replaced by one of its shape, so the backlog stands.
@@ -162,33 +172,31 @@ impl Load {
         for decision in decisions.drain(..) {
             let Decision::Grant(Grant { id, job, .. }) = decision else { continue };
             let progress = &mut self.jobs[job.0 as usize];
-            let end = (self.tick + self.rng.u32(1..progress.longest_ticks) as usize)
-                % self.calendar.len();
-            self.calendar[end].push((id, job));
+            let end = self.tick + usize::from(self.rng.u16(1..progress.longest_ticks));
+            self.calendar[end].containers.push(id);
+            progress.last_end = progress.last_end.max(end as u16);
             self.placed += 1;
             progress.to_grant -= 1;
-            if let Progress { to_grant: 0, shape, .. } = *progress {
+            if let Progress { to_grant: 0, shape, last_end, .. } = *progress {
+                self.calendar[usize::from(last_end)].jobs.push(job);
                 self.submit(shape);
             }
         }
         self.decisions = decisions;
     }
 
-    fn run_until(&mut self, placed: u64) {
-        while self.placed < placed {
+    fn run(&mut self, ticks: usize) {
+        for _ in 0..ticks {
             self.tick += 1;
-            let today = self.tick % self.calendar.len();
-            while let Some((grant, job)) = self.calendar[today].pop() {
+            let Ends { containers, jobs } = std::mem::take(&mut self.calendar[self.tick]);
+            for grant in containers {
                 self.apply(Event::ContainerEnded { grant, replace: false });
-                self.jobs[job.0 as usize].to_end -= 1;
-                if self.jobs[job.0 as usize].to_end == 0 {
-                    self.apply(Event::JobEnded { job, succeeded: true });
-                }
                 self.ends += 1;
                 if self.ends.is_multiple_of(self.setup.ends_a_round) {
                     self.schedule();
                 }
             }
+            jobs.into_iter().for_each(|job| self.apply(Event::JobEnded { job, succeeded: true }));
         }
     }
 }
