@@ -4,7 +4,6 @@
 use creel_types::Span;
 
 use super::Scheduler;
-
 use super::lanes::ON_DEMAND;
 use crate::state::bits::Bits;
 use crate::state::nodes::Plan;
@@ -36,14 +35,13 @@ impl Scheduler {
         let fresh = fresh.filter(|&(made, _)| made == self.now).map(|(_, plan)| plan);
         let host = &self.nodes[node];
         let Some(hold) = host.hold.as_ref().filter(|hold| !hold.is_closed) else { return false };
-
         let shapes = self.sieve.fitting(host.pool, &host.free.clipped());
         let shapes: Bits<_> = shapes.iter().filter(|&it| self.shapes[it].key.is_single()).collect();
         if shapes.is_empty() {
             return false;
         }
         let Some(plan) = fresh.or_else(|| self.plan(node)) else { return false };
-        if let Some(ask) = self.find_guest(node, &plan, &shapes) {
+        if let Some(ask) = self.find_guest(node, &shapes) {
             self.start(ask, &[Seat::one(node)], None);
             return true;
         }
@@ -67,9 +65,10 @@ impl Scheduler {
     }
 
     /// A master in the hold's way ends only when its job does, so its workers are let in.
-    fn find_guest(&self, node: NodeId, plan: &Plan, shapes: &Bits<ShapeId>) -> Option<AskId> {
+    fn find_guest(&self, node: NodeId, shapes: &Bits<ShapeId>) -> Option<AskId> {
+        // Most nodes have none, and are spared the plan.
         self.tenants.on(node).find(|(_, it)| self.sizes[it.size].role == Role::Master)?;
-        let masters = self.in_the_way(node, plan).into_iter().filter(|&it| self.is_master(it));
+        let masters = self.in_the_way_of_hold(node)?.into_iter().filter(|&it| self.is_master(it));
         let masters = masters.map(|it| &self.tenants[it]).filter(|it| it.state == Tenancy::Running);
         let mut asks = masters.flat_map(|master| &self.jobs[master.job].asks).copied();
         asks.find(|&ask| {

@@ -72,7 +72,6 @@ impl Scheduler {
         let origin = if job.is_array() { started } else { job_started };
         let deadline = job.time_limit.map_or(NEVER, |limit| origin + limit);
         let usual_end = origin + job.usual.unwrap_or_default();
-
         let tenant = Tenant { job: slot, size, generation, state, started, deadline, usual_end };
         let id = self.tenants.insert(node, tenant);
         let (cost, role) = (self.sizes[size].cost, self.sizes[size].role);

@@ -107,8 +107,8 @@ impl Scheduler {
     }
 
     /// What has to end before the node's hold is ready. A firm start waits for no guess.
-    pub(super) fn in_the_way(&self, node: NodeId, plan: &Plan) -> Vec<TenantId> {
-        let Some(hold) = &self.nodes[node].hold else { return Vec::new() };
+    pub(super) fn in_the_way_of_hold(&self, node: NodeId) -> Option<Vec<TenantId>> {
+        let (hold, plan) = (self.nodes[node].hold.as_ref()?, self.plan(node)?);
         let mut room = self.nodes[node].free;
         let departures = self.departures_in_order(node, self.asks[hold.ask].job).into_iter();
         let counted = departures
@@ -118,7 +118,7 @@ impl Scheduler {
             room += self.sizes[it.size].cost;
             is_short
         });
-        needed.map(|it| it.id).collect()
+        Some(needed.map(|it| it.id).collect())
     }
 
     /// When the ask's next start from its holds is expected.
@@ -159,9 +159,8 @@ impl Scheduler {
         nodes: &[NodeId],
     ) -> Option<(Vec<Seat>, Estimate)> {
         if self.shape_of(id).key.is_single() {
-            return self
-                .earliest_node(id, nodes)
-                .map(|(node, start)| (vec![Seat::one(node)], start));
+            let (node, start) = self.earliest_node(id, nodes)?;
+            return Some((vec![Seat::one(node)], start));
         }
         let party = self.shape_of(id).party;
         let mut offers = Vec::new();

@@ -118,7 +118,11 @@ impl Scheduler {
         self.full_queue(queue, total).map(Limit::Queue)
     }
 
-    pub(super) fn master_cost(&self, shape: ShapeId) -> Option<Room> {
+    pub(super) fn includes_master(&self, id: AskId) -> bool {
+        self.master_cost(self.asks[id].shape).is_some()
+    }
+
+    fn master_cost(&self, shape: ShapeId) -> Option<Room> {
         let Shape { key, party, .. } = &self.shapes[shape];
         if self.sizes[key.size].role == Role::Master { Some(party.each) } else { party.master }
     }

@@ -58,8 +58,11 @@ impl Scheduler {
             return Some(oldest);
         }
         let mut jobs: Vec<_> = self.starved.keys().copied().collect();
-        // Gangs have most to lose.
-        jobs.sort_by_key(|&it| (self.jobs[it].workers == 0, self.jobs[it].backlog_entry(it)));
+        // Gangs have most to lose, and most of all one whose master we cannot start again.
+        jobs.sort_by_key(|&slot| {
+            let job = &self.jobs[slot];
+            (job.workers == 0, !job.masters.is_empty(), job.backlog_entry(slot))
+        });
         let kept = self.kept_by(&jobs);
         let Some(&slot) = jobs.iter().find(|&&slot| self.could_get_workers(slot, &kept)) else {
             return self.requeue_one(&jobs, &kept);
@@ -147,10 +150,7 @@ impl Scheduler {
         self.rescuing = Some(beneficiary);
         // A master that is waiting would only take the victim's place.
         for node in self.held_nodes.clone() {
-            if self.nodes[node]
-                .holder()
-                .is_some_and(|holder| self.master_cost(self.asks[holder].shape).is_some())
-            {
+            if self.nodes[node].holder().is_some_and(|holder| self.includes_master(holder)) {
                 self.void_hold(node, LostHold::MasterStarved(self.jobs[beneficiary].id));
             }
         }
@@ -176,9 +176,7 @@ impl Scheduler {
                 let shares_quota =
                     self.queues.lineage(self.job_of(holder).queue).any(|it| full.contains(&it));
                 shares_quota && !self.asks[holder].is_funded()
-                    || self
-                        .plan(*node)
-                        .is_none_or(|plan| self.in_the_way(*node, &plan).iter().any(is_starved))
+                    || self.in_the_way_of_hold(*node).is_none_or(|it| it.iter().any(is_starved))
             })
         };
         let stuck: Vec<_> = self.held_nodes.iter().copied().filter(is_stuck).collect();

@@ -166,6 +166,7 @@ impl<I: Id, K, T> IndexMut<I> for Interner<I, K, T> {
     }
 }
 
+/// Unlike reading the element, this does not wait for it.
 pub fn prefetch<T>(list: &[T], index: usize) {
     const CACHE_LINE: usize = 64;
     let start = list.as_ptr().wrapping_add(index).cast::<u8>();

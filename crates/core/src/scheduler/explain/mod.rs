@@ -213,9 +213,11 @@ impl Scheduler {
                 masters
             }
             Cause::Holding | Cause::Preempting => {
-                let in_the_way = |&node: &NodeId| Some(self.in_the_way(node, &self.plan(node)?));
-                let held = self.asks[id].held_nodes().iter().filter_map(in_the_way);
-                held.flatten().chain(self.victims_of(id)).collect()
+                let held = self.asks[id].held_nodes().iter();
+                held.filter_map(|&node| self.in_the_way_of_hold(node))
+                    .flatten()
+                    .chain(self.victims_of(id))
+                    .collect()
             }
             Cause::PartlyStarted(_)
             | Cause::BehindGang(_)
@@ -233,8 +235,7 @@ impl Scheduler {
             Cause::HeldForOthers => self.could_ever_take(id, node),
             Cause::Limit(Limit::User) => self.job_of(holder).account == self.job_of(id).account,
             Cause::Limit(Limit::Masters) => {
-                self.job_of(holder).queue == self.job_of(id).queue
-                    && self.master_cost(self.asks[holder].shape).is_some()
+                self.job_of(holder).queue == self.job_of(id).queue && self.includes_master(holder)
             }
             Cause::Limit(Limit::Queue(queue)) => {
                 self.queues.is_within(self.job_of(holder).queue, queue)
