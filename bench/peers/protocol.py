@@ -5,6 +5,7 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import product
 from typing import Any
 
 import psutil
@@ -17,6 +18,7 @@ SLOTS = 16
 MASTERS = 200
 # Long enough for the JVM to compile its busy code.
 WARM_UP_S = 25
+CHURN_WARM_UP_S = 40
 WINDOW_S = 8
 MIXED_SECONDS = 40
 
@@ -24,7 +26,8 @@ MIXED_SECONDS = 40
 def churn(figures: Figures) -> None:
     """The masters want half as much again as the cluster has."""
     width = NODES * SLOTS * 3 // 2 // MASTERS
-    for name, start in MANAGERS.items():
+    # A machine's speed drifts over minutes, so the managers take turns.
+    for _, (name, start) in product(range(REPEATS), MANAGERS.items()):
         with (
             scratch() as folder,
             start(folder) as manager,
@@ -33,15 +36,14 @@ def churn(figures: Figures) -> None:
             ) as load,
         ):
             process = psutil.Process(manager.process.pid)
-            time.sleep(WARM_UP_S)
-            for _ in range(REPEATS):
-                first, cpu = load.latest(), sum(process.cpu_times()[:2])
-                time.sleep(WINDOW_S)
-                last, cpu = load.latest(), sum(process.cpu_times()[:2]) - cpu
-                finished = last["finished"] - first["finished"]
-                figures.add("containers", name, finished / (last["at"] - first["at"]))
-                figures.add("cpu", name, cpu * 1e6 / max(finished, 1))
-                figures.add("memory", name, process.memory_info().rss / 2**20)
+            time.sleep(CHURN_WARM_UP_S)
+            first, cpu = load.latest(), sum(process.cpu_times()[:2])
+            time.sleep(WINDOW_S)
+            last, cpu = load.latest(), sum(process.cpu_times()[:2]) - cpu
+            finished = last["finished"] - first["finished"]
+            figures.add("containers", name, finished / (last["at"] - first["at"]))
+            figures.add("cpu", name, cpu * 1e6 / max(finished, 1))
+            figures.add("memory", name, process.memory_info().rss / 2**20)
 
 
 def latency(figures: Figures) -> None:

@@ -15,6 +15,9 @@ use anyhow::Result;
 use clap::Parser;
 use tokio::task::LocalSet;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 enum Command {
     /// Masters that never finish, with a reading every tenth of a second until it is stopped

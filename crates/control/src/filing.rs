@@ -31,7 +31,7 @@ impl Cluster {
             entry.stored_workers.extend(ended.iter().filter(|id| id.epoch == epoch));
         }
         for ended in ended.chunks(WORKERS_A_RECORD) {
-            let mut shed = Vec::new();
+            let mut shed = Vec::with_capacity(if is_long { ended.len() } else { 0 });
             for &id in ended {
                 match may_leave(id).then(|| self.job_mut(job).shed(id)).flatten() {
                     Some(worker) => shed.push(worker),

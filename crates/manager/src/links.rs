@@ -85,6 +85,10 @@ impl Link {
                 other => news.extend(News::of(other)),
             }
         }
+        self.tell(term, node, news);
+    }
+
+    pub fn tell(self: &Arc<Self>, term: &Term, node: NodeId, news: Vec<News>) {
         if !news.is_empty() {
             let link = self.clone();
             term.engine.tell(move |state, now| {

@@ -122,8 +122,8 @@ impl State {
         let Outbox { mut writes, mut effects, changed } = outbox;
         self.history.take_from(now, &mut writes, &mut effects);
         self.observe(now, &writes);
-        let mut messages: Vec<_> =
-            effects.into_iter().filter_map(|effect| self.message_for(effect)).collect();
+        let mut messages = Vec::with_capacity(effects.len());
+        messages.extend(effects.into_iter().filter_map(|effect| self.message_for(effect)));
         let mut forgotten = Vec::new();
         for write in &writes {
             match *write {

@@ -18,12 +18,15 @@ use crate::term::Term;
 /// meanwhile, so not for long.
 const ALLOCATE_HOLD: Duration = Duration::from_millis(900);
 
+/// About the mean of a grant and an exit on the wire.
+const BYTES_A_CONTAINER: usize = 160;
+
 pub async fn answer(term: &Term, attempt: Attempt, call: Call) -> Result<Vec<u8>, Exception> {
     match call.method.as_str() {
         "registerApplicationMaster" => {
             Ok(register(term, attempt, call.request()?).await?.encode_to_vec())
         }
-        "allocate" => Ok(allocate(term, attempt, call.request()?).await?.encode_to_vec()),
+        "allocate" => allocate(term, attempt, call.request()?).await,
         "finishApplicationMaster" => {
             Ok(finish(term, attempt, call.request()?).await?.encode_to_vec())
         }
@@ -76,7 +79,7 @@ async fn allocate(
     term: &Term,
     Attempt { job, number }: Attempt,
     request: AllocateRequest,
-) -> Result<AllocateResponse, Exception> {
+) -> Result<Vec<u8>, Exception> {
     let response_id = request.response_id();
     let blacklist = request.blacklist.clone().unwrap_or_default();
     let mut beat = Some(Heartbeat {
@@ -119,7 +122,8 @@ fn ask_row(ask: ResourceRequest) -> AskRow {
 }
 
 impl State {
-    fn allocate_response(&self, now: Time, job: JobId, allocation: Allocation) -> AllocateResponse {
+    /// Encoded a container at a time, while each is in the cache. Joined messages decode as one.
+    fn allocate_response(&self, now: Time, job: JobId, allocation: Allocation) -> Vec<u8> {
         let (site, cluster) = (&self.site, &self.cluster);
         let record = &cluster.job(job).expect("it has just answered").record;
         let granted = allocation.granted.iter().filter_map(|(id, ask)| {
@@ -140,15 +144,8 @@ impl State {
             .iter()
             .map(|&id| PreemptionContainer { id: Some(site.id.container(id)) })
             .collect();
-        AllocateResponse {
+        let head = AllocateResponse {
             response_id: Some(allocation.response_id),
-            granted: granted.collect(),
-            completed: allocation
-                .ended
-                .iter()
-                .filter_map(|&id| cluster.container(id))
-                .map(|it| self.container_status(it))
-                .collect(),
             headroom: cluster.scheduler().job(now, job).map(|status| (&status.headroom).into()),
             cluster_nodes: Some(cluster.node_count().max(1) as i32),
             preemption: (!warned.is_empty()).then_some(PreemptionMessage {
@@ -160,7 +157,19 @@ impl State {
                 .map(|&node| site.node_token(record, &cluster.node(node).record.info))
                 .collect(),
             priority: Some(Priority { priority: Some(record.submission.priority) }),
-        }
+            ..Default::default()
+        };
+        let ended = allocation.ended.iter().filter_map(|&id| cluster.container(id));
+        let granted =
+            granted.map(|it| AllocateResponse { granted: vec![it], ..Default::default() });
+        let ended = ended.map(|it| AllocateResponse {
+            completed: vec![self.container_status(it)],
+            ..Default::default()
+        });
+        let mut encoded = head.encode_to_vec();
+        encoded.reserve((allocation.granted.len() + allocation.ended.len()) * BYTES_A_CONTAINER);
+        granted.chain(ended).for_each(|part| part.encode(&mut encoded).expect("a Vec grows"));
+        encoded
     }
 }
 

@@ -148,7 +148,8 @@ impl State {
 
     pub fn container_status(&self, container: &Container) -> ContainerStatus {
         let status = exit_status_of(container);
-        let mut story = container.story().unwrap_or_default();
+        // As in Hadoop, a success needs no words.
+        let mut story = (status != 0).then(|| container.story()).flatten().unwrap_or_default();
         if status == exit_status::OVER_MEMORY {
             // Of this status's text, Spark keeps only a phrase of exactly this shape.
             story += &format!(

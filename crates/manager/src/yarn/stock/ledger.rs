@@ -3,11 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use creel_api::link::FromAgent;
 use creel_types::node::{Exit, ExitReport, MemoryKind};
 use creel_types::{ContainerId, JobId, Time};
 use creel_yarn::messages::{ContainerState, NodeAction, NodeHeartbeatResponse, NodeStatus};
 use creel_yarn::{ClusterId, exit_status};
+
+use crate::news::News;
 
 /// Diagnostics end with the tail of the container's standard error.
 const LONGEST_ERROR: usize = 2000;
@@ -74,7 +75,7 @@ impl Ledger {
         &mut self,
         now: Time,
         status: &NodeStatus,
-    ) -> (Vec<FromAgent>, NodeHeartbeatResponse) {
+    ) -> (Vec<News>, NodeHeartbeatResponse) {
         let response_id = status.response_id().wrapping_add(1) & i32::MAX;
         let mut reply = std::mem::take(&mut self.next_reply);
         if self.last_reply.response_id == Some(response_id) {
@@ -82,34 +83,29 @@ impl Ledger {
             reply.containers_to_forget.append(&mut self.last_reply.containers_to_forget);
             reply.ended_applications.append(&mut self.last_reply.ended_applications);
         }
-        let (mut news, problem) = (Vec::new(), problem_in(status));
+        let (mut news, problem) =
+            (Vec::with_capacity(2 * status.containers.len()), problem_in(status));
         if problem != self.problem {
             self.problem.clone_from(&problem);
-            news.push(FromAgent::Health(problem));
+            news.push(News::Health(problem));
         }
         for container in &status.containers {
             let Some(wire_id) = container.container else { continue };
-            let id =
-                self.cluster.read_container(&wire_id).filter(|id| self.booked.contains_key(id));
-            match (id, container.state()) {
-                (None, ContainerState::CComplete)
-                    if self.cluster.read_container(&wire_id).is_some() => {}
+            let id = self.cluster.read_container(&wire_id);
+            match (id.and_then(|id| Some((id, self.booked.get_mut(&id)?))), container.state()) {
+                (None, ContainerState::CComplete) if id.is_some() => {}
                 (None, ContainerState::CComplete) => reply.containers_to_forget.push(wire_id),
                 (None, _) => reply.containers_to_stop.push(wire_id),
-                (Some(id), ContainerState::CComplete) => {
+                (Some((id, _)), ContainerState::CComplete) => {
                     self.booked.remove(&id);
                     let report =
                         exit_report(id, now, container.exit_status(), container.diagnostics());
-                    news.push(FromAgent::Exited(report));
+                    news.push(News::Exited(report.into()));
                 }
-                (Some(id), _) => {
-                    let booking = self.booked.entry(id).or_default();
+                (Some((id, booking)), _) => {
                     booking.listed = true;
                     if !std::mem::replace(&mut booking.seen, true) {
-                        news.extend([
-                            FromAgent::Started { container: id, at: now },
-                            FromAgent::Output(id),
-                        ]);
+                        news.extend([News::Started(id), News::Output(id)]);
                     }
                     reply.containers_to_stop.extend(booking.stopping.then_some(wire_id));
                 }
@@ -124,7 +120,7 @@ impl Ledger {
                 Booking { stopping: true, .. } => Exit::NeverStarted,
                 _ => return true,
             };
-            news.push(FromAgent::Exited(ExitReport::new(id, now, exit)));
+            news.push(News::Exited(ExitReport::new(id, now, exit).into()));
             false
         });
         reply.response_id = Some(response_id);
@@ -181,7 +177,7 @@ mod tests {
         let containers = state.into_iter().map(status).collect();
         let (news, reply) =
             ledger.heartbeat(Time(0), &NodeStatus { containers, ..Default::default() });
-        let exit = |message| if let FromAgent::Exited(it) = message { Some(it.exit) } else { None };
+        let exit = |message| if let News::Exited(it) = message { Some(it.exit) } else { None };
         (news.into_iter().filter_map(exit).collect(), reply.containers_to_stop.len())
     }
 

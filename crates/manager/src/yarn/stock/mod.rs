@@ -2,6 +2,7 @@
 //! kind of link.
 
 mod ledger;
+mod pace;
 mod stand_in;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use creel_yarn::messages::*;
 use prost::Message;
 
 use self::ledger::{Ledger, exit_report, problem_in};
+use self::pace::Pace;
 use self::stand_in::StandIn;
 use super::exception;
 use super::inventory::node_name;
@@ -35,7 +37,10 @@ const HEARTBEATS_A_SECOND: i64 = 2000;
 type Joined = HashMap<(IpAddr, String), (Arc<StandIn>, Arc<Link>)>;
 
 #[derive(Default)]
-pub struct StockNodes(Mutex<Joined>);
+pub struct StockNodes {
+    joined: Mutex<Joined>,
+    pace: Pace,
+}
 
 impl StockNodes {
     /// The caller has checked that `address` may join.
@@ -54,6 +59,7 @@ impl StockNodes {
                 let reply = self.heartbeat(address, call.request()?).encode_to_vec();
                 // Every node may be waiting here at once.
                 drop(call);
+                self.pace.wait_turn().await;
                 term.engine.keep_pace().await;
                 Ok(reply)
             }
@@ -68,7 +74,7 @@ impl StockNodes {
     }
 
     fn nodes(&self) -> MutexGuard<'_, Joined> {
-        lock(&self.0)
+        lock(&self.joined)
     }
 
     async fn register(

@@ -61,7 +61,7 @@ impl StandIn {
         *lock(&self.heard).as_mut()? = Instant::now();
         let mut ledger = lock(&self.ledger);
         let (news, reply) = ledger.heartbeat(now(), status);
-        link.deliver(&self.term, self.node(), news);
+        link.tell(&self.term, self.node(), news);
         Some(reply)
     }
 
