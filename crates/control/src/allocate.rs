@@ -116,7 +116,7 @@ impl Cluster {
             ..Allocation::default()
         };
         for (container, request) in std::mem::take(&mut master.grants) {
-            let node = containers[&container].live.as_ref().map(|live| live.node);
+            let node = containers[container].live.as_ref().map(|live| live.node);
             reply.new_nodes.extend(node.filter(|&node| master.known_nodes.insert(node)));
             reply.granted.push((container, master.asks.key(request).clone()));
         }
@@ -166,7 +166,7 @@ impl Cluster {
     fn release(&mut self, now: Time, id: ContainerId) {
         let from_before_restart = id.epoch < self.counters.epoch;
         let job = self.job_mut(id.job);
-        match (job.containers.get(&id).map(|container| container.role), &mut job.master) {
+        match (job.containers.get(id).map(|container| container.role), &mut job.master) {
             (Some(Role::Worker), _) => self.stop(now, id, Cause::Released),
             (None, Some(master)) if from_before_restart => drop(master.released_unseen.insert(id)),
             _ => {}

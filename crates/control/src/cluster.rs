@@ -181,11 +181,11 @@ impl Cluster {
 
     /// Any container of a job that has not settled. The store has the others.
     pub fn container(&self, id: ContainerId) -> Option<&Container> {
-        self.jobs.get(&id.job)?.containers.get(&id).map(Box::as_ref)
+        self.jobs.get(&id.job)?.containers.get(id)
     }
 
     pub(crate) fn container_mut(&mut self, id: ContainerId) -> Option<&mut Container> {
-        self.jobs.get_mut(&id.job)?.containers.get_mut(&id).map(Box::as_mut)
+        self.jobs.get_mut(&id.job)?.containers.get_mut(id)
     }
 
     /// For an id that our own books gave us.

@@ -126,7 +126,7 @@ impl Cluster {
         let job = self.jobs.get_mut(&id.job).expect("a live container has a job");
         let matters = job.depends_on(id);
         end.rerun = matters && job.reruns(id, end.cause);
-        let container = job.containers.get_mut(&id).expect("it was live a moment ago");
+        let container = job.containers.get_mut(id).expect("it was live a moment ago");
         let live = container.live.take().expect("it was live a moment ago");
         let (role, cause, rerun) = (container.role, end.cause, end.rerun);
         container.end = Some(Box::new(end));

@@ -55,15 +55,15 @@ impl Cluster {
 impl Job {
     /// Takes the worker out of memory, unless its end may yet explain the job's.
     fn shed(&mut self, id: ContainerId) -> Option<Container> {
-        let end = self.containers.get(&id)?.end.as_deref()?;
+        let end = self.containers.get(id)?.end.as_deref()?;
         if end.error.is_some() || matches!(end.cause, Cause::OutOfMemory { .. }) {
             return None;
         }
-        let worker = self.containers.remove(&id)?;
+        let worker = self.containers.remove(id)?;
         if self.with_output.len() > 2 * self.containers.len() {
-            self.with_output.retain(|(_, id)| self.containers.contains_key(id));
+            self.with_output.retain(|&(_, id)| self.containers.get(id).is_some());
         }
         self.may_have_shed = true;
-        Some(*worker)
+        Some(worker)
     }
 }

@@ -118,7 +118,7 @@ impl Cluster {
         job.nodes_used.insert(live.node);
         job.live_containers += 1;
         job.gauge.add(now, &mut job.record.meters, &container.resources);
-        job.containers.insert(container.id, Box::new(container));
+        job.containers.insert(container);
     }
 
     fn mark_started(&mut self, now: Time, id: JobId) {

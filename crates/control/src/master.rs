@@ -223,7 +223,7 @@ impl Cluster {
     /// The master's container ended without its having said goodbye.
     pub(crate) fn master_ended(&mut self, now: Time, id: ContainerId) {
         let job = &self.jobs[&id.job];
-        let container = &job.containers[&id];
+        let container = &job.containers[id];
         let mut failure = job.record.failure_of(now, container);
         match container.end.as_ref().expect("it has just ended").cause {
             Cause::Preempted { .. } | Cause::LoanRevoked { .. } | Cause::NodeDrained => {

@@ -73,7 +73,7 @@ impl Job {
 
     /// Whether a container that ends by `cause` is a copy that goes back in line.
     pub(crate) fn reruns(&self, id: ContainerId, cause: Cause) -> bool {
-        let container = &self.containers[&id];
+        let container = &self.containers[id];
         let Role::Copy(index) = container.role else { return false };
         match cause {
             Cause::Exited(Exit::Code(0) | Exit::BadLaunch(_)) | Cause::TimeLimit => false,
@@ -90,7 +90,7 @@ impl Job {
 impl Cluster {
     pub(crate) fn copy_ended(&mut self, now: Time, id: ContainerId, index: u32) {
         let job = self.job_mut(id.job);
-        let container = &job.containers[&id];
+        let container = &job.containers[id];
         let &End { cause, rerun, .. } = container.end.as_deref().expect("it has just ended");
         let gang = job.record.submission.gang;
         if gang && cause.is_eviction() {

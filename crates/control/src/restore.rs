@@ -99,7 +99,7 @@ impl Cluster {
                 _ => {
                     let job = self.job_mut(id);
                     job.nodes_used.extend(node);
-                    job.containers.insert(container_id, Box::new(container));
+                    job.containers.insert(container);
                 }
             }
             if container_id.attempt != attempt {

@@ -91,7 +91,7 @@ impl Cluster {
             self.record_usage(now, id, usage);
             let job = self.job_mut(id.job);
             job.gauge.sample();
-            if idle && job.is_outgrown(&job.containers[&id]) {
+            if idle && job.is_outgrown(&job.containers[id]) {
                 self.stop(now, id, Cause::Outgrown);
             }
         }
@@ -99,8 +99,7 @@ impl Cluster {
 
     pub(crate) fn record_usage(&mut self, now: Time, id: ContainerId, usage: Usage) {
         let job = self.jobs.get_mut(&id.job).expect("a live container has a job");
-        let Some(Container { live: Some(live), usage: last, .. }) =
-            job.containers.get_mut(&id).map(Box::as_mut)
+        let Some(Container { live: Some(live), usage: last, .. }) = job.containers.get_mut(id)
         else {
             return;
         };
@@ -161,7 +160,7 @@ impl Cluster {
         // Growth carried over from an earlier run is dropped once a run stays well below it.
         let unseen_peak = job.unseen_peak();
         let needed = |growth: &Growth| {
-            let mut of_shape = job.containers.values().filter(|it| it.asked_memory == growth.asked);
+            let mut of_shape = job.containers.iter().filter(|it| it.asked_memory == growth.asked);
             unseen_peak.is_some_and(|peak| peak * 2 > growth.asked)
                 || of_shape.any(|it| {
                     it.resources.memory < growth.memory || it.peak_memory() * 2 > growth.asked

@@ -1,14 +1,16 @@
 //! A job: what is stored about it, and what is rebuilt after a restart.
 
+mod roster;
 mod submission;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use creel_core::NodeId;
 use creel_types::{ContainerId, Finding, JobId, JobState, Mebibytes, Sample, Severity, Time};
 use serde::{Deserialize, Serialize};
 pub use submission::{Submission, Work, Workers};
 
+use self::roster::Roster;
 use crate::master::Master;
 use crate::native::Copies;
 use crate::usage::Gauge;
@@ -67,8 +69,7 @@ pub struct Meters {
 pub struct Job {
     pub record: JobRecord,
     /// Live and ended ones, until the job settles.
-    /// Boxed, because a map that is filled in order leaves half of its slots empty.
-    pub(crate) containers: BTreeMap<ContainerId, Box<Container>>,
+    pub(crate) containers: Roster,
     pub(crate) live_containers: u32,
     /// Some of its ended workers may be in the store alone.
     pub(crate) may_have_shed: bool,
@@ -144,7 +145,7 @@ impl Job {
     pub(crate) fn new(record: JobRecord) -> Self {
         Self {
             record,
-            containers: BTreeMap::new(),
+            containers: Roster::default(),
             live_containers: 0,
             may_have_shed: false,
             stored_workers: Vec::new(),
@@ -171,7 +172,7 @@ impl Job {
 
     /// Those in memory: none once the job has settled.
     pub fn containers(&self) -> impl DoubleEndedIterator<Item = &Container> + Clone {
-        self.containers.values().map(Box::as_ref)
+        self.containers.iter()
     }
 
     pub fn live_containers(&self) -> u32 {
@@ -191,7 +192,7 @@ impl Job {
     /// Those in memory that began to write after the first `count` did.
     pub fn with_output_after(&self, count: u64) -> impl Iterator<Item = &Container> {
         let later = &self.with_output[self.with_output.partition_point(|it| it.0 < count)..];
-        later.iter().filter_map(|(_, id)| self.containers.get(id).map(Box::as_ref))
+        later.iter().filter_map(|&(_, id)| self.containers.get(id))
     }
 
     /// The sums over its containers now.
