@@ -18,7 +18,7 @@ plant() {
         exit 1
     fi
     printf '%s\n' "${source/"$3"/"$4"}" >"$file"
-    verdict=$(cd "$copy" && cargo test --quiet -p creel-sim --test faults first 2>&1 || true)
+    verdict=$(cd "$copy" && cargo test --quiet -p creel-sim --test faults the_first_hundred 2>&1 || true)
     if ! verdict=$(grep --max-count=1 '^seed [0-9]* breaks' <<<"$verdict"); then
         echo "MISSED $1" >&2
         exit 1

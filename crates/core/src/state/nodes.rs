@@ -10,7 +10,6 @@ use super::packing::Seat;
 use super::room::Room;
 use super::shapes::SizeKey;
 use super::table::{AskId, PoolId, Table, grown, prefetch};
-
 use crate::{Estimate, GrantId, NodeId, NodeSpec, NodeState};
 
 #[derive(Clone)]
@@ -20,7 +19,6 @@ pub struct Node {
     /// What anyone may take: free and not held, and nothing unless the node is ready.
     pub open: Room,
     pub capacity: Room,
-
     pub hold: Option<Box<Hold>>,
     pub pool: PoolId,
     pub state: NodeState,

@@ -1,7 +1,6 @@
 //! Dense tables with typed ids.
 
 use std::hash::Hash;
-
 use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
