@@ -35,5 +35,5 @@ plant "backfill that outlasts the hold's start" core/src/scheduler/backfill.rs \
     'Ord::max) - self.now;' 'Ord::max) - self.now + Span::minutes(9);'
 plant "a release that wakes no request stopped by its queue's maximum" core/src/scheduler/books.rs \
     'standing.refused.clear();' ''
-plant "the busiest queue served first" core/src/scheduler/line.rs \
-    'u128::from(standing.share)' 'u128::from(!standing.share)'
+plant "the busiest queue served first" core/src/state/queues.rs \
+    'standing.share, u64::MAX' 'u64::MAX - 1 - standing.share, u64::MAX'

@@ -37,7 +37,7 @@ struct Load {
     rng: Rng,
     queues: Vec<String>,
     tick: usize,
-    /// What ends at each tick.
+    /// What ends at each of the coming ticks, round and round.
     calendar: Vec<Ends>,
     jobs: Vec<Progress>,
     decisions: Vec<Decision>,
@@ -120,7 +120,7 @@ impl Load {
             core,
             rng: Rng::with_seed(1),
             tick: 0,
-            calendar: vec![Ends::default(); WARM_UP_TICKS + MEASURED_TICKS + LONGEST_RUN_TICKS],
+            calendar: vec![Ends::default(); LONGEST_RUN_TICKS],
             jobs: Vec::new(),
             decisions: Vec::new(),
             ends: 0,
@@ -169,34 +169,39 @@ impl Load {
     fn schedule(&mut self) {
         let mut decisions = std::mem::take(&mut self.decisions);
         self.core.schedule(self.now(), usize::MAX, &mut decisions);
-        for decision in decisions.drain(..) {
-            let Decision::Grant(Grant { id, job, .. }) = decision else { continue };
+        for decision in &decisions {
+            let Decision::Grant(Grant { id, job, .. }) = *decision else { continue };
             let progress = &mut self.jobs[job.0 as usize];
             let end = self.tick + usize::from(self.rng.u16(1..progress.longest_ticks));
-            self.calendar[end].containers.push(id);
+            self.calendar[end % LONGEST_RUN_TICKS].containers.push(id);
             progress.last_end = progress.last_end.max(end as u16);
             self.placed += 1;
             progress.to_grant -= 1;
             if let Progress { to_grant: 0, shape, last_end, .. } = *progress {
-                self.calendar[usize::from(last_end)].jobs.push(job);
+                self.calendar[usize::from(last_end) % LONGEST_RUN_TICKS].jobs.push(job);
                 self.submit(shape);
             }
         }
+        decisions.clear();
         self.decisions = decisions;
     }
 
     fn run(&mut self, ticks: usize) {
         for _ in 0..ticks {
             self.tick += 1;
-            let Ends { containers, jobs } = std::mem::take(&mut self.calendar[self.tick]);
-            for grant in containers {
+            let today = self.tick % LONGEST_RUN_TICKS;
+            let mut ends = std::mem::take(&mut self.calendar[today]);
+            for grant in ends.containers.drain(..) {
                 self.apply(Event::ContainerEnded { grant, replace: false });
                 self.ends += 1;
                 if self.ends.is_multiple_of(self.setup.ends_a_round) {
                     self.schedule();
                 }
             }
-            jobs.into_iter().for_each(|job| self.apply(Event::JobEnded { job, succeeded: true }));
+            ends.jobs
+                .drain(..)
+                .for_each(|job| self.apply(Event::JobEnded { job, succeeded: true }));
+            self.calendar[today] = ends;
         }
     }
 }

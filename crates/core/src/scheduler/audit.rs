@@ -103,6 +103,8 @@ impl Scheduler {
                 name,
                 "is over its capacity",
             );
+            let masters = self.tenants.on(id).filter(|&(it, _)| self.is_master(it)).count();
+            report.compare("node", name, node.masters as usize, masters);
             open += node.open;
             let Some(hold) = &node.hold else { continue };
             holds += 1;

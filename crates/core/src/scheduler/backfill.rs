@@ -35,8 +35,8 @@ impl Scheduler {
         let fresh = fresh.filter(|&(made, _)| made == self.now).map(|(_, plan)| plan);
         let host = &self.nodes[node];
         let Some(hold) = host.hold.as_ref().filter(|hold| !hold.is_closed) else { return false };
-        let shapes = self.sieve.fitting(host.pool, &host.free.clipped());
-        let shapes: Bits<_> = shapes.iter().filter(|&it| self.shapes[it].key.is_single()).collect();
+        let shapes =
+            self.sieve.fitting(host.pool, &host.free.clipped()).and(&self.prospects.single);
         if shapes.is_empty() {
             return false;
         }
@@ -52,7 +52,11 @@ impl Scheduler {
             .filter(|_| !self.shape_of(hold.ask).key.is_single());
         let starts = others.filter_map(|&other| Some(self.nodes[other].hold.as_ref()?.start));
         let window = starts.fold(plan.start.at, Ord::max) - self.now;
-        let Some(ask) = self.find_filler(node, &plan, window, &shapes) else { return false };
+        let may_fill = |ask: AskId| self.may_fill(ask, node);
+        // The first in turn nearly always may, and asking each candidate would be slow.
+        let Some(first) = self.find_filler(&plan, window, &shapes, |_| true) else { return false };
+        let others = || self.find_filler(&plan, window, &shapes, may_fill);
+        let Some(ask) = may_fill(first).then_some(first).or_else(others) else { return false };
         let is_safe = self.shape_of(ask).party.each.fits_in(&plan.spare)
             || self.job_of(ask).time_limit.is_some_and(|limit| limit <= window);
         let tenant = self.tenants.next_on(node);
@@ -66,8 +70,9 @@ impl Scheduler {
 
     /// A master in the hold's way ends only when its job does, so its workers are let in.
     fn find_guest(&self, node: NodeId, shapes: &Bits<ShapeId>) -> Option<AskId> {
-        // Most nodes have none, and are spared the plan.
-        self.tenants.on(node).find(|(_, it)| self.sizes[it.size].role == Role::Master)?;
+        if self.nodes[node].masters == 0 {
+            return None;
+        }
         let masters = self.in_the_way_of_hold(node)?.into_iter().filter(|&it| self.is_master(it));
         let masters = masters.map(|it| &self.tenants[it]).filter(|it| it.state == Tenancy::Running);
         let mut asks = masters.flat_map(|master| &self.jobs[master.job].asks).copied();
@@ -80,10 +85,10 @@ impl Scheduler {
 
     fn find_filler(
         &self,
-        node: NodeId,
         plan: &Plan,
         window: Span,
         shapes: &Bits<ShapeId>,
+        suits: impl Fn(AskId) -> bool,
     ) -> Option<AskId> {
         let compared = self.lanes_compared();
         let wanted = &self.queues.standings[ROOT.index()].wanted;
@@ -92,13 +97,15 @@ impl Scheduler {
             let is_beside = shape.party.each.fits_in(&plan.spare);
             let is_short =
                 |stay: Span| stay <= window && (stay != ON_DEMAND || window > Span::ZERO);
-            let lanes = shape.by_stay.iter().take_while(|&&(stay, _)| is_beside || is_short(stay));
-            for lane in lanes.take(compared).map(|&(_, lane)| &self.lanes[lane]) {
-                let Some(head) = lane.listed else { continue };
-                let turn =
-                    (self.queues.standings[self.accounts[lane.account].queue.index()].share, head);
-                if best.is_none_or(|best| turn < best) && self.may_fill(head.ask, node) {
-                    best = Some(turn);
+            let lanes = shape.by_stay.iter().take_while(|&(stay, ..)| is_beside || is_short(stay));
+            for (_, lane, leaf) in lanes.take(compared) {
+                let share = self.queues.standings[leaf.index()].share;
+                if best.is_none_or(|(least, _)| share <= least)
+                    && let Some(head) = self.lanes[lane].listed
+                    && best.is_none_or(|best| (share, head) < best)
+                    && suits(head.ask)
+                {
+                    best = Some((share, head));
                 }
             }
         }
@@ -123,7 +130,8 @@ impl Scheduler {
     /// Has a few holds try a lane that has just come into line.
     pub(super) fn offer_held_room(&mut self, shape: ShapeId, lane: LaneId) {
         let (each, lanes) = (self.shapes[shape].party.each, &self.shapes[shape].by_stay);
-        if self.lanes_compared() < usize::MAX && lanes.first().is_some_and(|first| first.1 != lane)
+        if self.lanes_compared() < usize::MAX
+            && lanes.iter().next().is_some_and(|first| first.1 != lane)
         {
             return;
         }

@@ -70,9 +70,9 @@ impl Scheduler {
         let job_started = self.mark_started(slot, started);
         let job = &mut self.jobs[slot];
         let origin = if job.is_array() { started } else { job_started };
-        let deadline = job.time_limit.map_or(NEVER, |limit| origin + limit);
-        let usual_end = origin + job.usual.unwrap_or_default();
-        let tenant = Tenant { job: slot, size, generation, state, started, deadline, usual_end };
+        let end = origin + job.time_limit.unwrap_or(job.usual);
+        let has_limit = job.time_limit.is_some() && end != NEVER;
+        let tenant = Tenant { job: slot, size, generation, state, has_limit, started, end };
         let id = self.tenants.insert(node, tenant);
         let (cost, role) = (self.sizes[size].cost, self.sizes[size].role);
         match (state, role) {
@@ -82,11 +82,13 @@ impl Scheduler {
         }
         self.sizes.retain(size);
 
-        self.nodes[node].free -= cost;
+        let host = &mut self.nodes[node];
+        host.free -= cost;
+        host.masters += u32::from(role == Role::Master);
         self.book_tenant(slot, state, role, cost, 1);
         self.touch(node);
-        if deadline != NEVER {
-            self.set_timer(deadline, Timer::TimeLimit(self.grant_id(id)));
+        if has_limit {
+            self.set_timer(end, Timer::TimeLimit(GrantId { tenant: id, generation }));
         }
         id
     }
@@ -101,7 +103,9 @@ impl Scheduler {
             (_, Role::Worker) => job.workers -= 1,
         }
         self.sizes.release(size);
-        self.nodes[id.node].free += cost;
+        let host = &mut self.nodes[id.node];
+        host.free += cost;
+        host.masters -= u32::from(role == Role::Master);
         self.book_tenant(slot, state, role, -cost, -1);
         self.touch(id.node);
     }
@@ -128,13 +132,23 @@ impl Scheduler {
     }
 
     /// Follows any change to a node.
+    #[inline]
     pub(super) fn touch(&mut self, id: NodeId) {
         self.nodes.reindex(id);
+        if self.nodes[id].hold.is_some() {
+            self.touch_hold(id);
+        }
+    }
+
+    fn touch_hold(&mut self, id: NodeId) {
         let node = &mut self.nodes[id];
         let Some(hold) = &mut node.hold else { return };
         let idle = hold.need.least(&node.free).clipped();
         let change = idle - std::mem::replace(&mut hold.idle, idle);
-        let slot = self.asks[hold.ask].job;
+        let (ask, slot) = (hold.ask, hold.job);
+        // For the forecast that follows.
+        self.asks.prefetch(ask);
+        self.tenants.prefetch_all_on(id);
         self.meter(slot, Room::ZERO, change);
         if self.agenda.touched.last() != Some(&id) {
             self.agenda.touched.push(id);
@@ -160,7 +174,7 @@ impl Scheduler {
         if is_release && !self.accounts[account].behind_user_limit.is_empty() {
             self.unpark_user(account);
         }
-        if self.queues[leaf].settings.user_share.is_some() {
+        if self.queues[leaf].has_user_share {
             self.weigh_user(account);
         }
         if self.order_of(leaf) == Order::Fair {
@@ -209,6 +223,7 @@ impl Scheduler {
     }
 
     /// Drops an ended job's record once its last container is gone.
+    #[inline]
     pub(super) fn forget_if_done(&mut self, slot: JobSlot) {
         let job = &self.jobs[slot];
         if job.stage == Stage::Ended && job.containers() == 0 {

@@ -1,5 +1,7 @@
 //! When nodes are expected to have room, from when their containers are expected to end.
 
+use std::hint::select_unpredictable;
+
 use creel_types::Time;
 
 use super::Scheduler;
@@ -27,12 +29,11 @@ struct Step {
 }
 
 impl Step {
+    #[inline]
     fn pass(&mut self, &Departure { at, basis, .. }: &Departure, cost: &Room) {
         self.when = self.when.and(Estimate { at, basis });
         self.room += *cost;
-        if basis == Basis::TimeLimits {
-            self.firm += *cost;
-        }
+        self.firm += *select_unpredictable(basis == Basis::TimeLimits, cost, &Room::ZERO);
     }
 
     /// A guess about containers that need not end does not weaken an estimate.
@@ -55,11 +56,7 @@ impl Scheduler {
             Some(tenant.job) != stays && !is_stuck || tenant.state == Tenancy::Stopping
         });
         leaving.map(move |(id, tenant)| {
-            let (at, basis) = match tenant.state {
-                // It is spared if that other hold finds room first.
-                Tenancy::Warned { hold, .. } if hold != node => tenant.end_if_spared(self.now),
-                _ => tenant.expected_end(self.now),
-            };
+            let (at, basis) = self.tenants.expected_end(id, tenant, self.now);
             Departure { at, basis, id, size: tenant.size }
         })
     }
@@ -90,17 +87,25 @@ impl Scheduler {
     /// `None` if the node can never have room for its hold.
     pub(super) fn plan(&self, node: NodeId) -> Option<Plan> {
         let hold = self.nodes[node].hold.as_ref()?;
-        self.plan_for(node, self.asks[hold.ask].job, &hold.need)
+        self.plan_for(node, hold.job, &hold.need)
     }
 
     fn plan_for(&self, node: NodeId, waiter: JobSlot, need: &Room) -> Option<Plan> {
         let is_enough = |room: &Room| need.fits_in(&room.clipped());
-        let mut step = self.present_step(node);
-        for departure in &self.departures_in_order(node, waiter) {
-            if departure.at > step.when.at && is_enough(&step.room) {
-                break;
+        // A hold that lasts is mostly one that needs all to end, and then their order is no matter.
+        let (mut step, mut last) = (self.present_step(node), None);
+        for departure in self.departures(node, waiter) {
+            last = select_unpredictable(departure.at >= step.when.at, Some(departure.size), last);
+            step.pass(&departure, &self.sizes[departure.size].cost);
+        }
+        if last.is_some_and(|size| is_enough(&(step.room - self.sizes[size].cost))) {
+            step = self.present_step(node);
+            for departure in &self.departures_in_order(node, waiter) {
+                if departure.at > step.when.at && is_enough(&step.room) {
+                    break;
+                }
+                step.pass(departure, &self.sizes[departure.size].cost);
             }
-            step.pass(departure, &self.sizes[departure.size].cost);
         }
         let spare = if is_enough(&step.firm) { (step.firm - *need).clipped() } else { Room::ZERO };
         is_enough(&step.room).then_some(Plan { start: step.estimate(is_enough), spare })
@@ -110,7 +115,7 @@ impl Scheduler {
     pub(super) fn in_the_way_of_hold(&self, node: NodeId) -> Option<Vec<TenantId>> {
         let (hold, plan) = (self.nodes[node].hold.as_ref()?, self.plan(node)?);
         let mut room = self.nodes[node].free;
-        let departures = self.departures_in_order(node, self.asks[hold.ask].job).into_iter();
+        let departures = self.departures_in_order(node, hold.job).into_iter();
         let counted = departures
             .filter(|it| plan.start.basis != Basis::TimeLimits || it.basis == Basis::TimeLimits);
         let needed = counted.take_while(|it| {
@@ -135,10 +140,13 @@ impl Scheduler {
         let (waiter, need) = (self.asks[id].job, &self.shape_of(id).party.each);
         // Far cheaper than a plan, and it rules out most nodes.
         let has_room_by = |node: NodeId, at: Time| {
-            let gone = self.departures(node, waiter).filter(|it| it.at <= at);
-            let room = gone.fold(self.nodes[node].free, |room, it| room + self.sizes[it.size].cost);
-            need.fits_in(&room.clipped())
+            let mut slack = self.nodes[node].capacity - *need;
+            self.departures(node, waiter).all(|it| {
+                slack -= *select_unpredictable(it.at > at, &self.sizes[it.size].cost, &Room::ZERO);
+                Room::ZERO.fits_in(&slack)
+            })
         };
+        nodes.iter().for_each(|&node| self.tenants.prefetch_all_on(node));
         let mut best: Option<(NodeId, Estimate)> = None;
         for &node in nodes {
             if best.is_none_or(|(_, best)| has_room_by(node, best.at))

@@ -131,6 +131,7 @@ impl Scheduler {
 
     /// Lets the most senior holder of the shape that can use open room use it.
     fn serve_a_holder_elsewhere(&mut self, shape: ShapeId) -> bool {
+        self.prepare_search(shape);
         let key = self.shapes[shape].key;
         let holders = self.shapes[shape].holders.iter().map(|&(_, id)| id);
         let Some(id) = holders.into_iter().find(|&id| self.asks[id].is_funded()) else {

@@ -21,7 +21,7 @@ impl Scheduler {
         self.sizes[key.size].pools.iter().any(|&pool| self.pool_allows_hold(pool, key.count > 1))
     }
 
-    fn pool_allows_hold(&self, id: PoolId, is_gang: bool) -> bool {
+    pub(super) fn pool_allows_hold(&self, id: PoolId, is_gang: bool) -> bool {
         let pool = &self.nodes.pools[id];
         let most = match self.policy.blocked {
             Blocked::Hold => self.policy.hold_share.of(pool.members.len() as u64).max(1),
@@ -171,7 +171,7 @@ impl Scheduler {
     }
 
     fn open_hold(&mut self, id: AskId, node: NodeId) {
-        self.nodes[node].hold = Some(Box::new(Hold::new(id, node, self.now)));
+        self.nodes[node].hold = Some(Box::new(Hold::new(id, self.asks[id].job, node, self.now)));
         let (seniority, since) = (self.next_serial(), self.now);
         let first =
             || Holding { nodes: Vec::new(), seniority, since, stays_until: since, is_funded: true };

@@ -11,7 +11,7 @@ use crate::state::jobs::{Held, Job, Stage};
 use crate::state::room::Room;
 use crate::state::shapes::SizeKey;
 use crate::state::table::{AskId, JobSlot, QueueId};
-use crate::state::tenants::Tenancy;
+use crate::state::tenants::{Tenancy, TenantId};
 use crate::{Adoption, Demand, GrantId, JobSpec, NodeId, Rejected, RequestId};
 
 impl Scheduler {
@@ -57,7 +57,7 @@ impl Scheduler {
             account,
             charged: Room::ZERO,
             held,
-            asks: Vec::new(),
+            asks: Default::default(),
             masters: Vec::new(),
             placeholders: Vec::new(),
             workers: 0,
@@ -69,7 +69,7 @@ impl Scheduler {
             started: None,
             time_limit,
             predicted: self.history.predict(history, time_limit),
-            usual: self.history.of_job(history),
+            usual: self.history.of_job(history).unwrap_or_default(),
             last_life: None,
             placeholders_expire: Time(0),
             history,
@@ -132,7 +132,7 @@ impl Scheduler {
 
     /// What an end touches is rarely in the cache, so it is sent for now and booked later.
     pub(super) fn note_end(&mut self, grant: GrantId, replace: bool) {
-        self.tenants.prefetch(grant.tenant);
+        self.tenants.prefetch_list(grant.node());
         self.nodes.prefetch(grant.node());
         self.agenda.ends.push((grant, replace));
     }
@@ -140,12 +140,27 @@ impl Scheduler {
     /// Takes the containers that have ended off the books. Only a caller that reads the books
     /// straight after such an event need call this.
     pub fn book_ends(&mut self) {
-        let mut ends = std::mem::take(&mut self.agenda.ends);
-        for &(grant, _) in &ends {
-            self.tenants.get(grant.tenant).inspect(|tenant| self.jobs.prefetch(tenant.job));
+        if self.agenda.ends.is_empty() {
+            return;
         }
+        let mut ends = std::mem::take(&mut self.agenda.ends);
+        self.prefetch_for(ends.iter().map(|(grant, _)| grant.tenant));
         ends.drain(..).for_each(|(grant, replace)| self.end_container(grant, replace));
         self.agenda.ends = ends;
+    }
+
+    /// Each pass reads what the one before it sent for, so that the waits for memory overlap.
+    fn prefetch_for(&self, ids: impl Iterator<Item = TenantId> + Clone) {
+        for id in ids.clone() {
+            self.tenants.prefetch(id);
+            self.nodes.prefetch_hold(id.node);
+        }
+        let tenants = ids.filter_map(|id| self.tenants.get(id));
+        tenants.clone().for_each(|it| self.jobs.prefetch_bytes(it.job, Job::BUSY_BYTES));
+        for job in tenants.map(|it| &self.jobs[it.job]) {
+            self.accounts.prefetch_bytes(job.account, 1);
+            self.queues.prefetch(job.queue);
+        }
     }
 
     fn end_container(&mut self, grant: GrantId, replace: bool) {

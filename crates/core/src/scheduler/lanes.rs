@@ -25,11 +25,22 @@ impl Scheduler {
         if ask.in_lane.is_some() {
             return;
         }
+        self.queues[job.queue].lines.prefetch_line(ask.shape);
         let outranks = self.queues[job.queue].holds.first().is_some_and(|it| it.0 < job.priority);
-        let (account, shape, stay, rank) = (job.account, ask.shape, self.stay(id), self.rank(id));
+        let (account, leaf, shape) = (job.account, job.queue, ask.shape);
+        let (stay, rank) = (self.stay(id), self.rank(id));
         let lane = *self.accounts[account].lanes.entry((shape, stay)).or_insert_with(|| {
             let asks = Default::default();
-            self.lanes.insert(Lane { account, shape, stay, asks, listed: None, is_parked: false })
+            self.lanes.insert(Lane {
+                account,
+                leaf,
+                shape,
+                stay,
+                asks,
+                listed: None,
+                in_stays: 0,
+                is_parked: false,
+            })
         });
         self.lanes[lane].asks.insert(rank);
         self.asks[id].in_lane = Some((lane, rank));
@@ -96,7 +107,7 @@ impl Scheduler {
         if old == new {
             return;
         }
-        let (leaf, shape, stay) = (account.queue, lane.shape, lane.stay);
+        let (leaf, shape, stay) = (lane.leaf, lane.shape, lane.stay);
         let lines = &mut self.queues[leaf].lines;
         if let Some([before, after]) = lines.replace(shape, old, new) {
             if let Some(head) = after.map(|head| &self.asks[head.ask]) {
@@ -107,9 +118,12 @@ impl Scheduler {
             }
         }
         if new.is_none() {
-            self.shapes[shape].by_stay.remove(&(stay, id));
+            let position = self.lanes[id].in_stays;
+            if let Some(moved) = self.shapes[shape].by_stay.remove(stay, position) {
+                self.lanes[moved].in_stays = position;
+            }
         } else if old.is_none() {
-            self.shapes[shape].by_stay.insert((stay, id));
+            self.lanes[id].in_stays = self.shapes[shape].by_stay.insert(stay, id, leaf);
             if !self.prospects.holdable.contains(shape) && self.may_hold(shape) {
                 self.prospects.holdable.insert(shape);
             }

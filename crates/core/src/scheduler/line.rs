@@ -1,10 +1,8 @@
 //! Serves the line: finds who is next, checks their limits, and starts them or holds for them.
 
-use std::hint::select_unpredictable;
-
 use super::Scheduler;
 use crate::state::bits::Bits;
-use crate::state::jobs::Rank;
+use crate::state::jobs::{Job, Rank};
 use crate::state::packing::Seat;
 use crate::state::queues::ROOT;
 use crate::state::room::Room;
@@ -41,10 +39,8 @@ impl Scheduler {
         let Prospects { all, live, holdable, patient, .. } = &self.prospects;
         let shapes = if drains { all.clone() } else { live.or(&holdable.without(patient)) };
         let Some(turn) = self.next_in(ROOT, &shapes) else { return false };
-        let Turn { leaf, shape, head: Rank { ask, slot, .. } } = turn;
-        self.jobs.prefetch(slot);
-        self.asks.prefetch(ask);
-        match self.limit_in(leaf, shape, slot) {
+        let Turn { shape, head: Rank { ask, .. }, .. } = turn;
+        match self.take_turn(turn) {
             Some(Limit::Queue(queue)) => self.refuse_what_exceeds(queue),
             Some(limit) => self.park_lane(ask, limit == Limit::User),
             None if self.serve_one_passed_by(turn) => {}
@@ -72,21 +68,23 @@ impl Scheduler {
             })?;
             return Some(Turn { leaf: id, shape, head });
         }
-        let mut untried = 0;
-        loop {
-            let mut least = u128::MAX;
-            for &child in &queue.children {
-                let standing = &standings[child.index()];
-                // One number compares faster than a pair.
-                let turn = u128::from(standing.share) << 32 | u128::from(child.0);
-                let is_open = (turn >= untried) & standing.wanted.meets(&shapes, &standing.refused);
-                least = select_unpredictable(is_open & (turn < least), turn, least);
-            }
-            untried = least.checked_add(1)?;
-            if let Some(turn) = self.next_in(QueueId(least as u32), &shapes) {
-                return Some(turn);
-            }
-        }
+        let least = self.queues.least_served(id, &shapes)?;
+        self.next_in(least, &shapes).or_else(|| {
+            // What it wants is refused further down, or is over its user's share.
+            let mut others = queue.children.clone();
+            others.retain(|&other| other != least);
+            others.sort_by_key(|other| standings[other.index()].share);
+            others.into_iter().find_map(|other| self.next_in(other, &shapes))
+        })
+    }
+
+    /// Sends for what a start would touch, and checks the limits meanwhile.
+    #[inline]
+    fn take_turn(&self, Turn { leaf, shape, head }: Turn) -> Option<Limit> {
+        self.jobs.prefetch_bytes(head.slot, Job::BUSY_BYTES);
+        self.asks.prefetch(head.ask);
+        self.queues[leaf].lines.prefetch_clock(shape);
+        self.limit_in(leaf, shape, head.slot)
     }
 
     pub(super) fn limit_on(&self, id: AskId) -> Option<Limit> {
@@ -143,9 +141,10 @@ impl Scheduler {
 
     /// Starts the ask in open room, or else parks its shape.
     pub(super) fn try_start(&mut self, id: AskId, shape: ShapeId) -> bool {
+        self.prepare_search(shape);
         if self.shapes[shape].key.is_single() {
             if let Some(node) = self.find_node(id, shape) {
-                self.shapes[shape].last_fitted = self.serial;
+                self.prospects.last_fitted[shape.index()] = self.serial;
                 self.start(id, &[Seat::one(node)], None);
                 return true;
             }
@@ -161,6 +160,11 @@ impl Scheduler {
     pub(super) fn start(&mut self, id: AskId, seats: &[Seat], spent: Option<NodeId>) {
         let (ask, key) = (&self.asks[id], self.shape_of(id).key);
         let (slot, request) = (ask.job, ask.request);
+        if let (1, Some((lane, _))) = (ask.wanted, ask.in_lane) {
+            // It is about to leave the line.
+            self.lanes.prefetch(lane);
+            self.queues[self.jobs[slot].queue].lines.prefetch_line(ask.shape);
+        }
         if let (Some(master), Some(seat)) = (key.master, seats.iter().find(|it| it.has_master)) {
             self.grant(slot, RequestId::FIRST, master, seat.node);
         }
@@ -215,10 +219,8 @@ impl Scheduler {
             lines.in_order(&shapes).find(|&(it, _)| !self.shapes[it].total.fits_in(served));
         // Those that follow are further over their share, or lower in priority.
         let passed = passed.filter(|(_, head)| !head.is_over_share && head.priority.0 >= priority);
-        let Some((shape, &Rank { ask, slot, .. })) = passed else { return false };
-        self.jobs.prefetch(slot);
-        self.asks.prefetch(ask);
-        match self.limit_in(leaf, shape, slot) {
+        let Some((shape, &head @ Rank { ask, .. })) = passed else { return false };
+        match self.take_turn(Turn { leaf, shape, head }) {
             None if self.prospects.live.contains(shape) && self.try_start(ask, shape) => {}
             None | Some(Limit::Queue(_)) => self.hold_or_give_up(ask),
             Some(limit) => self.park_lane(ask, limit == Limit::User),
@@ -228,18 +230,20 @@ impl Scheduler {
 
     /// Follows a change to who may take a hold.
     pub(super) fn refresh_holdable(&mut self) {
-        let all = &self.prospects.all;
-        self.prospects.holdable = all.iter().filter(|&it| self.may_hold(it)).collect();
-        self.prospects.plentiful = all.iter().filter(|&it| self.turns_up_often(it)).collect();
-        self.prospects.patient = self.prospects.plentiful.clone();
-    }
-
-    /// Where room for a shape is freed every moment, a hold would be spent before it had helped.
-    fn turns_up_often(&self, shape: ShapeId) -> bool {
-        let shape = &self.shapes[shape];
-        self.tenants.len() >= BUSY_CLUSTER
-            && shape.key.is_plain()
-            && self.serial < shape.last_fitted + RECENTLY
+        let Prospects { all, single, plain, last_fitted, .. } = &self.prospects;
+        let pools = self.nodes.pools.iter().filter(|&(pool, _)| self.pool_allows_hold(pool, false));
+        let singles =
+            pools.fold(Bits::default(), |shapes, (pool, _)| shapes.or(&self.sieve.taken_by(pool)));
+        let parties = all.without(single).iter().filter(|&it| self.may_hold(it)).collect();
+        // Where room for a shape is freed every moment, a hold would be spent before it had helped.
+        let turns_up_often = |shape: &ShapeId| {
+            self.tenants.len() >= BUSY_CLUSTER
+                && self.serial < last_fitted[shape.index()] + RECENTLY
+        };
+        let plentiful: Bits<_> = all.and(plain).iter().filter(turns_up_often).collect();
+        self.prospects.holdable = singles.and(single).or(&parties);
+        self.prospects.patient = plentiful.clone();
+        self.prospects.plentiful = plentiful;
     }
 
     fn hold_or_give_up(&mut self, ask: AskId) {

@@ -29,11 +29,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use creel_types::{JobId, Time};
 use rustc_hash::FxHashMap;
 
-use self::openings::Opening;
 use self::timers::Timers;
 use crate::state::history::History;
 use crate::state::jobs::{Ask, Job};
 use crate::state::nodes::Nodes;
+use crate::state::openings::Openings;
 use crate::state::queues::{Account, Lane, Queues};
 use crate::state::room::{Dimensions, Room};
 use crate::state::shapes::{Prospects, Shape, ShapeKey, Size, SizeKey};
@@ -82,7 +82,7 @@ pub struct Scheduler {
     rescuing: Option<JobSlot>,
 
     prospects: Prospects,
-    openings: Vec<Opening>,
+    openings: Openings,
     agenda: Agenda,
     timers: Timers,
     decisions: Vec<Decision>,

@@ -3,17 +3,7 @@
 use super::Scheduler;
 use crate::NodeId;
 use crate::state::bits::Bits;
-use crate::state::table::ShapeId;
-
-/// Past this many freed nodes in a round, a shape that is woken looks among all nodes.
-const MOST_OPENINGS: usize = 64;
-
-/// A node freed in this round.
-#[derive(Clone)]
-pub(super) struct Opening {
-    pub node: NodeId,
-    pub fits: Bits<ShapeId>,
-}
+use crate::state::table::{Id, ShapeId};
 
 impl Scheduler {
     /// Follows the changes to open room since the last call.
@@ -42,31 +32,26 @@ impl Scheduler {
 
     fn widen_opening(&mut self, node: NodeId) {
         let (fits, prospects) = (self.fitting(node), &mut self.prospects);
-        for id in fits.without(&prospects.live).iter() {
-            let shape = &mut self.shapes[id];
-            shape.last_fitted = self.serial;
-            prospects.live.insert(id);
-            prospects.roaming.set(id, !shape.key.is_plain());
+        let woken = fits.without(&prospects.live);
+        if !woken.is_empty() {
+            woken.iter().for_each(|id| prospects.last_fitted[id.index()] = self.serial);
+            prospects.live = prospects.live.or(&woken);
+            prospects.roaming =
+                prospects.roaming.without(&woken).or(&woken.without(&prospects.plain));
         }
-        match self.openings.iter().position(|opening| opening.node == node) {
-            Some(known) => self.openings[known].fits = fits,
-            None if fits.is_empty() => {}
-            None if self.openings.len() < MOST_OPENINGS => {
-                self.openings.push(Opening { node, fits })
-            }
+        if fits.is_empty() {
+            return;
+        }
+        match self.openings.open(node) {
+            Some(position) => self.openings.widen(position, fits),
+            // With so many nodes freed, a shape that is woken looks among all nodes.
             None => prospects.roaming = prospects.roaming.or(&fits),
         }
     }
 
     fn narrow_opening(&mut self, node: NodeId) {
-        let Some(known) = self.openings.iter().position(|it| it.node == node) else { return };
-        let fits = self.fitting(node);
-        let mut homeless = std::mem::replace(&mut self.openings[known].fits, fits);
-        if self.openings[known].fits.is_empty() {
-            self.openings.remove(known);
-        }
-        homeless.remove_all(&self.prospects.roaming);
-        self.openings.iter().for_each(|opening| homeless.remove_all(&opening.fits));
-        self.prospects.live.remove_all(&homeless);
+        let Some(position) = self.openings.position(node) else { return };
+        let homeless = self.openings.narrow(position, self.fitting(node));
+        self.prospects.live.remove_all(&homeless.without(&self.prospects.roaming));
     }
 }

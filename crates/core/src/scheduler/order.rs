@@ -21,7 +21,7 @@ const PATIENCE_PIVOT: Span = Span::minutes(1);
 
 impl Scheduler {
     pub(super) fn order_of(&self, leaf: QueueId) -> Order {
-        self.policy.order.or(self.queues[leaf].settings.order).unwrap_or_default()
+        self.policy.order.unwrap_or(self.queues[leaf].order)
     }
 
     pub(super) fn rank(&self, id: AskId) -> Rank {

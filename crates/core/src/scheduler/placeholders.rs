@@ -67,14 +67,14 @@ impl Scheduler {
 
     fn convert(&mut self, slot: JobSlot) {
         let mut asks = self.jobs[slot].asks.clone();
-        asks.retain(|&ask| {
+        asks.retain(|&mut ask| {
             self.asks[ask].request != RequestId::PLACEHOLDERS
                 && self.sizes[self.shape_of(ask).key.size].role == Role::Worker
         });
         if asks.is_empty() {
             return;
         }
-        asks.retain(|&ask| !self.fill_placeholders(ask));
+        asks.retain(|&mut ask| !self.fill_placeholders(ask));
         let job = &self.jobs[slot];
         if asks.is_empty() && job.is_gang {
             return self.expire_placeholders_at(

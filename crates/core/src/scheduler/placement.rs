@@ -5,7 +5,7 @@ use crate::state::jobs::Locality;
 use crate::state::nodes::Node;
 use crate::state::packing::{Offer, Packing, Seat};
 use crate::state::room::{CPU, MEMORY, Room};
-use crate::state::shapes::Size;
+use crate::state::shapes::{Prospects, Size};
 use crate::state::table::{AskId, PoolId, ShapeId};
 use crate::{NodeId, NodeState, Refusal};
 
@@ -40,6 +40,18 @@ impl Scheduler {
         Offer { room, for_members: takes(key.size), for_master: key.master.is_some_and(takes) }
     }
 
+    /// Whether the shape can fit only on the nodes freed in this round.
+    fn is_confined(&self, shape: ShapeId) -> bool {
+        let Prospects { live, roaming, .. } = &self.prospects;
+        live.contains(shape) && !roaming.contains(shape) && !self.shapes[shape].key.is_spread
+    }
+
+    pub(super) fn prepare_search(&mut self, shape: ShapeId) {
+        if !self.is_confined(shape) {
+            self.nodes.settle();
+        }
+    }
+
     /// The best node with open room for one container of the ask.
     pub(super) fn find_node(&self, id: AskId, shape: ShapeId) -> Option<NodeId> {
         let key = &self.shapes[shape].key;
@@ -55,10 +67,10 @@ impl Scheduler {
         if key.is_spread {
             return self.least_crowded(id, size);
         }
-        if self.prospects.live.contains(shape) && !self.prospects.roaming.contains(shape) {
-            let freed = self.openings.iter().filter(|it| it.fits.contains(shape));
+        if self.is_confined(shape) {
             let compared = if self.nodes.len() <= COMPARED { usize::MAX } else { GLIMPSE };
-            let fitting = freed.map(|it| it.node).filter(|&node| has_open(&self.nodes[node], size));
+            let fitting =
+                self.openings.for_shape(shape).filter(|&node| has_open(&self.nodes[node], size));
             return self.best_of(size, fitting.take(compared));
         }
         size.pools.iter().find_map(|&pool| self.find_in_pool(id, size, pool))
@@ -68,8 +80,9 @@ impl Scheduler {
         let suits = |&node: &NodeId| {
             size.cost.fits_in(&self.nodes[node].open) && self.objection(id, node).is_none()
         };
+        let pools = [pool];
+        let every = || self.nodes.with_open(&pools, &size.cost).filter(suits);
         let pool = &self.nodes.pools[pool];
-        let every = || pool.grid.cells_for(&size.cost).flatten().copied().filter(suits);
         if pool.members.len() <= COMPARED {
             return self.best_of(size, every());
         }

@@ -13,7 +13,7 @@ use crate::state::jobs::{Job, LostHold, Stage};
 use crate::state::packing::{Packing, Seat};
 use crate::state::room::Room;
 use crate::state::table::{AskId, Id, QueueId};
-use crate::state::tenants::{Tenancy, TenantId};
+use crate::state::tenants::{Tenancy, TenantId, Warning};
 use crate::{Basis, Decision, Estimate, GrantId, NodeId, StopCause};
 
 /// Bounds on one review: searches for victims, and nodes searched for each container.
@@ -176,9 +176,9 @@ impl Scheduler {
     fn room_coming(&self, id: AskId, node: NodeId) -> Room {
         let host = &self.nodes[node];
         let is_ours = host.holder() == Some(id) && self.is_closed(node);
-        let leaving = self.tenants.on(node).filter(|(_, it)| match it.state {
-            Tenancy::Warned { hold, .. } => is_ours && hold == node,
-            state => state == Tenancy::Stopping,
+        let leaving = self.tenants.on(node).filter(|&(id, it)| match self.tenants.warning(id) {
+            Some(warning) => is_ours && warning.hold == node,
+            None => it.state == Tenancy::Stopping,
         });
         let taken = host.hold.as_ref().filter(|_| is_ours).map_or(Room::ZERO, |hold| hold.need);
         host.free + leaving.map(|(it, _)| self.cost_of(it)).sum() - taken
@@ -325,7 +325,7 @@ impl Scheduler {
         let Some(hold) = &mut self.nodes[node].hold else { return };
         hold.victims.push(grant);
         let beneficiary = self.jobs[self.asks[hold.ask].job].id;
-        self.tenants[victim].state = Tenancy::Warned { hold: node, at };
+        self.tenants.warn(victim, Warning { hold: node, at });
         self.set_timer(at, Timer::Victim(grant));
         let job = self.jobs[self.tenants[victim].job].id;
         self.decisions.push(Decision::Warn { job, grant, at, beneficiary });
@@ -333,7 +333,7 @@ impl Scheduler {
 
     pub(super) fn stop_if_still_needed(&mut self, grant: GrantId) {
         let Some(id) = self.tenant_of(grant) else { return };
-        let Tenancy::Warned { hold: node, at } = self.tenants[id].state else { return };
+        let Some(Warning { hold: node, at }) = self.tenants.warning(id) else { return };
         let Some(ask) = self.nodes[node].holder().filter(|_| at <= self.now) else { return };
         let is_in_the_way = id.node == node
             && !Room::ZERO.fits_in(&(self.room_coming(ask, node) - self.cost_of(id)));
@@ -350,8 +350,8 @@ impl Scheduler {
 
     pub(super) fn reprieve(&mut self, grant: GrantId, node: NodeId) {
         let Some(id) = self.tenant_of(grant) else { return };
-        let tenant = &mut self.tenants[id];
-        if matches!(tenant.state, Tenancy::Warned { hold, .. } if hold == node) {
+        if self.tenants.warning(id).is_some_and(|it| it.hold == node) {
+            let tenant = &mut self.tenants[id];
             tenant.state = Tenancy::Running;
             self.decisions.push(Decision::Reprieve { job: self.jobs[tenant.job].id, grant });
         }

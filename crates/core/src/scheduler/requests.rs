@@ -10,7 +10,7 @@ use crate::state::nodes::Nodes;
 use crate::state::packing::Party;
 use crate::state::room::{Dimensions, Room};
 use crate::state::shapes::{Shape, ShapeKey, Size, SizeKey};
-use crate::state::table::{AskId, JobSlot, ShapeId, SizeId};
+use crate::state::table::{AskId, Id, JobSlot, ShapeId, SizeId, grown};
 use crate::{Demand, Placeholders, QueueConfig, Rejected, Request, RequestId, Role};
 
 /// A request or a demand in one form, before it is accepted.
@@ -205,7 +205,7 @@ impl Scheduler {
         self.leave_line(id);
         let Ask { job, shape, .. } = self.asks.remove(id);
         self.release_shape(shape);
-        self.jobs[job].asks.retain(|&other| other != id);
+        self.jobs[job].asks.retain(|other| *other != id);
         self.note_starvation(job);
     }
 
@@ -259,7 +259,7 @@ impl Scheduler {
             key,
             party: Party::default(),
             total: Room::ZERO,
-            last_fitted: 0,
+
             holders: Default::default(),
             by_stay: Default::default(),
         });
@@ -267,6 +267,9 @@ impl Scheduler {
             key.master.into_iter().chain([key.size]).for_each(|size| self.sizes.retain(size));
             self.measure_shape(shape);
             self.prospects.all.insert(shape);
+            *grown(&mut self.prospects.last_fitted, shape.index()) = 0;
+            self.prospects.single.set(shape, key.is_single());
+            self.prospects.plain.set(shape, key.is_plain());
             self.prospects.wake(shape);
         }
         shape

@@ -16,11 +16,15 @@ use crate::{Decision, NodeId, RequestId, Role};
 const PATIENCE: Span = Span::seconds(5);
 
 impl Scheduler {
+    #[inline]
     pub(super) fn note_starvation(&mut self, slot: JobSlot) {
-        let job = &self.jobs[slot];
-        if job.is_native {
-            return;
+        if !self.jobs[slot].is_native {
+            self.weigh_starvation(slot);
         }
+    }
+
+    fn weigh_starvation(&mut self, slot: JobSlot) {
+        let job = &self.jobs[slot];
         let is_fed = job.workers > 0 || !job.placeholders.is_empty();
         let keeps_room = job.is_broken_gang() || job.workers == 0 && !job.masters.is_empty();
         if keeps_room && job.placeholders.is_empty() && self.worker_ask(slot).is_some() {

@@ -1,9 +1,10 @@
 //! Everything that happens because time has passed.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::mem::take;
 
 use creel_types::{Span, Time};
+use rustc_hash::FxHashMap;
 
 use super::Scheduler;
 use crate::state::table::{AskId, JobSlot};
@@ -25,7 +26,9 @@ pub(super) enum Timer {
 
 #[derive(Clone, Default)]
 pub(super) struct Timers {
-    by_time: BTreeMap<Time, Vec<Timer>>,
+    by_time: FxHashMap<Time, Vec<Timer>>,
+    /// Its keys in order. Many timers share a time, so most are set without a search.
+    times: BTreeSet<Time>,
     count: usize,
     /// The count at which timers of ended containers are swept out.
     sweep_at: usize,
@@ -35,7 +38,7 @@ pub(super) struct Timers {
 
 impl Timers {
     pub fn next(&self) -> Option<Time> {
-        self.by_time.keys().next().copied().into_iter().chain(self.next_review).min()
+        self.times.first().copied().into_iter().chain(self.next_review).min()
     }
 }
 
@@ -44,7 +47,11 @@ impl Scheduler {
         if self.timers.count >= self.timers.sweep_at {
             self.sweep_timers();
         }
-        self.timers.by_time.entry(at).or_insert_with(|| Vec::with_capacity(1)).push(timer);
+        let first = || {
+            self.timers.times.insert(at);
+            Vec::with_capacity(1)
+        };
+        self.timers.by_time.entry(at).or_insert_with(first).push(timer);
         self.timers.count += 1;
     }
 
@@ -56,6 +63,7 @@ impl Scheduler {
         });
         self.timers.count = by_time.values().map(Vec::len).sum();
         self.timers.sweep_at = 4 * self.timers.count + 64;
+        self.timers.times.retain(|at| by_time.contains_key(at));
         self.timers.by_time = by_time;
     }
 
@@ -64,8 +72,9 @@ impl Scheduler {
     }
 
     pub(super) fn fire_timers(&mut self) {
-        while let Some(due) = self.timers.by_time.first_entry().filter(|it| *it.key() <= self.now) {
-            let mut timers = due.remove();
+        while let Some(&due) = self.timers.times.first().filter(|&&at| at <= self.now) {
+            self.timers.times.pop_first();
+            let mut timers = self.timers.by_time.remove(&due).unwrap_or_default();
             self.timers.count -= timers.len();
             // In a pass of its own, many tenants are fetched from memory at a time.
             timers.retain(|timer| self.may_apply(timer));

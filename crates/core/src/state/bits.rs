@@ -3,69 +3,84 @@
 use std::iter::from_fn;
 use std::marker::PhantomData;
 
-use super::table::Id;
+use super::table::{Id, grown};
 
 #[derive(Debug, Default)]
 pub struct Bits<I> {
     first: u64,
-    rest: Option<Box<[u64]>>,
+    rest: Option<Box<Rest>>,
     ids: PhantomData<I>,
 }
 
-impl<I> Clone for Bits<I> {
+/// Behind a thin pointer, so that a set fits in two registers.
+#[derive(Debug, Default)]
+struct Rest(Vec<u64>);
+
+impl<I: Id> Clone for Bits<I> {
     #[inline]
     fn clone(&self) -> Self {
-        Self { first: self.first, rest: self.rest.clone(), ids: PhantomData }
+        self.or(self)
     }
 }
 
 impl<I: Id> Bits<I> {
     fn rest(&self) -> &[u64] {
-        self.rest.as_deref().unwrap_or_default()
+        self.rest.as_ref().map_or(&[], |rest| &rest.0)
+    }
+
+    #[cold]
+    fn later_word(&self, position: usize) -> u64 {
+        self.rest().get(position - 1).copied().unwrap_or(0)
+    }
+
+    #[cold]
+    fn later_word_mut(&mut self, position: usize) -> &mut u64 {
+        grown(&mut self.rest.get_or_insert_default().0, position - 1)
+    }
+
+    /// The whole set, if it is known to have no id past 63.
+    #[inline]
+    pub fn as_word(&self) -> Option<u64> {
+        self.rest.is_none().then_some(self.first)
     }
 
     #[inline]
-    fn word(&self, position: usize) -> u64 {
-        match position {
-            0 => self.first,
-            _ => self.rest().get(position - 1).copied().unwrap_or(0),
-        }
-    }
-
-    fn word_mut(&mut self, position: usize) -> &mut u64 {
-        if position == 0 {
-            return &mut self.first;
-        }
-        if self.rest().len() < position {
-            self.rest = Some((1..=position).map(|at| self.word(at)).collect());
-        }
-        &mut self.rest.get_or_insert_default()[position - 1]
+    pub fn first_word(&self) -> u64 {
+        self.first
     }
 
     #[inline]
     pub fn contains(&self, id: I) -> bool {
-        self.word(id.index() / 64) >> (id.index() % 64) & 1 == 1
+        let word = if id.index() < 64 { self.first } else { self.later_word(id.index() / 64) };
+        word >> (id.index() % 64) & 1 == 1
     }
 
+    #[inline]
     pub fn insert(&mut self, id: I) {
-        *self.word_mut(id.index() / 64) |= 1 << (id.index() % 64);
+        self.set(id, true);
     }
 
+    #[inline]
     pub fn remove(&mut self, id: I) {
-        if self.contains(id) {
-            *self.word_mut(id.index() / 64) &= !(1 << (id.index() % 64));
-        }
+        self.set(id, false);
     }
 
+    #[inline]
     pub fn set(&mut self, id: I, is_member: bool) {
-        if is_member { self.insert(id) } else { self.remove(id) }
+        let word = match id.index() / 64 {
+            0 => &mut self.first,
+            _ if self.contains(id) == is_member => return,
+            position => self.later_word_mut(position),
+        };
+        let bit = id.index() % 64;
+        *word = *word & !(1 << bit) | u64::from(is_member) << bit;
     }
 
     #[inline]
     pub fn remove_all(&mut self, other: &Self) {
         self.first &= !other.first;
         if let Some(rest) = &mut self.rest {
-            rest.iter_mut().zip(other.rest()).for_each(|(ours, theirs)| *ours &= !theirs);
+            rest.0.iter_mut().zip(other.rest()).for_each(|(ours, theirs)| *ours &= !theirs);
         }
     }
 
@@ -79,23 +94,24 @@ impl<I: Id> Bits<I> {
     }
 
     /// Whether some member is in `among` and not in `except`.
-    #[inline]
     pub fn meets(&self, among: &Self, except: &Self) -> bool {
-        let common = |position| self.word(position) & among.word(position) & !except.word(position);
-        (common(0) != 0) | (0..among.rest().len()).any(|position| common(position + 1) != 0)
+        let later = |at| self.later_word(at) & among.later_word(at) & !except.later_word(at);
+        self.first & among.first & !except.first != 0
+            || (1..=among.rest().len()).any(|at| later(at) != 0)
     }
 
     #[inline(always)]
     fn combine(&self, other: &Self, words: fn(u64, u64) -> u64) -> Self {
         let is_long = self.rest.is_some() || other.rest.is_some();
-        let rest = is_long.then(|| self.combine_rest(other, words));
+        let rest = if is_long { self.combine_rest(other, words) } else { None };
         Self { first: words(self.first, other.first), rest, ids: PhantomData }
     }
 
     #[cold]
-    fn combine_rest(&self, other: &Self, words: fn(u64, u64) -> u64) -> Box<[u64]> {
-        let length = self.rest().len().max(other.rest().len());
-        (1..=length).map(|at| words(self.word(at), other.word(at))).collect()
+    fn combine_rest(&self, other: &Self, words: fn(u64, u64) -> u64) -> Option<Box<Rest>> {
+        let word = |at| words(self.later_word(at), other.later_word(at));
+        let last = (1..=self.rest().len().max(other.rest().len())).rfind(|&at| word(at) != 0)?;
+        Some(Box::new(Rest((1..=last).map(word).collect())))
     }
 
     #[inline]

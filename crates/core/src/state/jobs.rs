@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use creel_types::{JobId, Span, Time};
+use smallvec::SmallVec;
 
 use super::history::HistoryKey;
 use super::room::{MEMORY, Room};
@@ -14,35 +15,19 @@ use crate::{NodeId, RequestId};
 /// The deadline of what has no time limit.
 pub const NEVER: Time = Time(u64::MAX);
 
+/// What each container's start and end touch comes first.
 #[derive(Clone)]
+#[repr(C, align(64))]
 pub struct Job {
+    pub asks: SmallVec<[AskId; 4]>,
     pub id: JobId,
     pub queue: QueueId,
     pub account: AccountId,
-    /// Running and held.
-    pub charged: Room,
-    /// Absent until it first holds room, which most jobs never do.
-    pub held: Option<Box<Held>>,
-    pub asks: Vec<AskId>,
-    pub masters: Vec<TenantId>,
-    pub placeholders: Vec<TenantId>,
     /// Running containers that are not masters.
     pub workers: u32,
     pub priority: i32,
-    pub submitted: Time,
-    pub started: Option<Time>,
-    pub time_limit: Option<Span>,
-    pub predicted: Span,
-    /// How long earlier runs of the same user and name took.
-    pub usual: Option<Span>,
-    /// The life of its latest container to end.
-    pub last_life: Option<Span>,
-    pub placeholders_expire: Time,
-    pub history: HistoryKey,
-    pub groups: Box<[String]>,
-    pub blacklist: BTreeSet<NodeId>,
-    pub stage: Stage,
     pub lost_hold: Option<LostHold>,
+    pub stage: Stage,
     pub is_native: bool,
     pub is_gang: bool,
     pub is_preemptible: bool,
@@ -52,6 +37,25 @@ pub struct Job {
     pub was_requeued: bool,
     /// An unmanaged master with nothing to gather, yet to be told to go ahead.
     pub awaits_admit: bool,
+    pub started: Option<Time>,
+    pub time_limit: Option<Span>,
+    /// How long earlier runs of the same user and name took; zero if there were none.
+    pub usual: Span,
+    /// The life of its latest container to end.
+    pub last_life: Option<Span>,
+    /// Absent until it first holds room, which most jobs never do.
+    pub held: Option<Box<Held>>,
+    /// Running and held.
+    pub charged: Room,
+
+    pub masters: Vec<TenantId>,
+    pub placeholders: Vec<TenantId>,
+    pub submitted: Time,
+    pub predicted: Span,
+    pub placeholders_expire: Time,
+    pub history: HistoryKey,
+    pub groups: Box<[String]>,
+    pub blacklist: BTreeSet<NodeId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,6 +79,8 @@ pub enum LostHold {
 }
 
 impl Job {
+    pub const BUSY_BYTES: usize = std::mem::offset_of!(Job, masters);
+
     /// Its containers start, end and are timed each on its own.
     pub fn is_array(&self) -> bool {
         self.is_native && !self.is_gang

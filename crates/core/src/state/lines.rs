@@ -5,7 +5,7 @@ use creel_types::{Span, Time};
 use super::bits::Bits;
 use super::jobs::{NEVER, Rank};
 use super::ranks::Ranks;
-use super::table::{Id, ShapeId, grown};
+use super::table::{Id, ShapeId, grown, prefetch};
 
 #[derive(Clone, Default)]
 pub struct Lines {
@@ -22,6 +22,7 @@ pub struct Lines {
 }
 
 #[derive(Clone, Default)]
+#[repr(align(16))]
 struct Clock {
     served: Time,
     /// From when the line's head has been passed for too long.
@@ -66,6 +67,14 @@ impl Lines {
             self.heads.insert(position, head);
         }
         Some([before, after])
+    }
+
+    pub fn prefetch_line(&self, shape: ShapeId) {
+        prefetch(&self.lanes, shape.index());
+    }
+
+    pub fn prefetch_clock(&self, shape: ShapeId) {
+        prefetch(&self.clocks, shape.index());
     }
 
     pub fn set_served(&mut self, shape: ShapeId, now: Time, patience: Span) {

@@ -9,10 +9,11 @@ use super::grid::{Cell, Grid};
 use super::packing::Seat;
 use super::room::Room;
 use super::shapes::SizeKey;
-use super::table::{AskId, PoolId, Table, grown, prefetch};
+use super::table::{AskId, JobSlot, PoolId, Table, grown, prefetch};
 use crate::{Estimate, GrantId, NodeId, NodeSpec, NodeState};
 
 #[derive(Clone)]
+#[repr(align(64))]
 pub struct Node {
     /// Capacity less containers and placeholders.
     pub free: Room,
@@ -24,6 +25,10 @@ pub struct Node {
     pub state: NodeState,
     /// It shrank, or adopted more than it has room for.
     pub may_be_overfull: bool,
+    /// Its open room has changed since it was given its cell in the grid.
+    is_astray: bool,
+    /// How many masters, and placeholders for them, it has.
+    pub masters: u32,
     pub spec: Box<NodeSpec>,
 }
 
@@ -31,6 +36,8 @@ pub struct Node {
 #[derive(Clone)]
 pub struct Hold {
     pub ask: AskId,
+    /// The ask's.
+    pub job: JobSlot,
     pub seat: Seat,
     pub need: Room,
     /// The part of `need` that is free already.
@@ -54,10 +61,11 @@ pub struct Plan {
 }
 
 impl Hold {
-    pub fn new(ask: AskId, node: NodeId, start: Time) -> Self {
+    pub fn new(ask: AskId, job: JobSlot, node: NodeId, start: Time) -> Self {
         let (seat, need, idle) = (Seat::empty(node), Room::ZERO, Room::ZERO);
         Self {
             ask,
+            job,
             seat,
             need,
             idle,
@@ -79,6 +87,7 @@ impl Node {
         self.hold.as_ref().map(|hold| hold.ask)
     }
 
+    #[inline]
     pub fn unheld_room(&self) -> Room {
         match &self.hold {
             _ if !self.is_ready() => Room::ZERO,
@@ -112,6 +121,8 @@ pub struct Nodes {
     all: Vec<Option<Node>>,
     /// By node: its cell and its position there. Apart, because moving one node changes another.
     in_grid: Vec<Option<(Cell, u32)>>,
+    /// Most rounds fill only the nodes just freed, so the grid is put right when it is searched.
+    astray: Vec<NodeId>,
     pub pools: Table<PoolId, Pool>,
     by_host: BTreeMap<String, BTreeSet<NodeId>>,
     by_rack: BTreeMap<String, BTreeSet<NodeId>>,
@@ -130,6 +141,12 @@ impl Nodes {
 
     pub fn prefetch(&self, id: NodeId) {
         prefetch(&self.all, id.0 as usize);
+    }
+
+    pub fn prefetch_hold(&self, id: NodeId) {
+        if let Some(hold) = self.get(id).and_then(|node| node.hold.as_deref()) {
+            prefetch(std::slice::from_ref(hold), 0);
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
@@ -155,9 +172,9 @@ impl Nodes {
         *self.pools[pool].models.entry(capacity).or_default() += 1;
         self.by_host.entry(spec.host.clone()).or_default().insert(id);
         self.by_rack.entry(spec.rack.clone()).or_default().insert(id);
-        let (used, state) = match old {
-            Some(old) => (old.capacity - old.free, old.state),
-            None => (Room::ZERO, NodeState::Ready),
+        let (used, state, masters) = match old {
+            Some(old) => (old.capacity - old.free, old.state, old.masters),
+            None => (Room::ZERO, NodeState::Ready, 0),
         };
         grown(&mut self.in_grid, id.0 as usize);
         *grown(&mut self.all, id.0 as usize) = Some(Node {
@@ -168,6 +185,8 @@ impl Nodes {
             pool,
             state,
             may_be_overfull: !used.fits_in(&capacity),
+            is_astray: false,
+            masters,
             spec: Box::new(spec),
         });
         self.reindex(id);
@@ -175,6 +194,7 @@ impl Nodes {
 
     fn take(&mut self, id: NodeId) -> Option<Node> {
         self.get(id)?;
+        self.settle();
         self.move_in_grid(id, None);
         let node = self.all[id.0 as usize].take()?;
         let pool = &mut self.pools[node.pool];
@@ -192,9 +212,8 @@ impl Nodes {
         let node = &mut self[id];
         let (before, open) = (node.open, node.unheld_room());
         node.open = open;
-        let cell = node.is_ready().then(|| Cell::of(&open));
-        if cell != self.in_grid[id.0 as usize].map(|(cell, _)| cell) {
-            self.move_in_grid(id, cell);
+        if !std::mem::replace(&mut node.is_astray, true) {
+            self.astray.push(id);
         }
         self.open += open - before;
         if !open.fits_in(&before) {
@@ -202,6 +221,18 @@ impl Nodes {
         }
         if !before.fits_in(&open) {
             self.shrunk.push(id);
+        }
+    }
+
+    /// Brings the grid up to date, which makes searches quick and their order good.
+    pub fn settle(&mut self) {
+        while let Some(id) = self.astray.pop() {
+            let node = &mut self[id];
+            node.is_astray = false;
+            let cell = node.is_ready().then(|| Cell::of(&node.open));
+            if cell != self.in_grid[id.0 as usize].map(|(cell, _)| cell) {
+                self.move_in_grid(id, cell);
+            }
         }
     }
 
@@ -222,7 +253,12 @@ impl Nodes {
         cost: &'a Room,
     ) -> impl Iterator<Item = NodeId> + 'a {
         let cells = pools.iter().flat_map(move |&pool| self.pools[pool].grid.cells_for(cost));
-        cells.flatten().copied().filter(move |&node| cost.fits_in(&self[node].open))
+        let settled = cells.flatten().filter(|&&node| !self[node].is_astray);
+        let astray = self
+            .astray
+            .iter()
+            .filter(|&&node| pools.contains(&self[node].pool) && self[node].is_ready());
+        settled.chain(astray).copied().filter(move |&node| cost.fits_in(&self[node].open))
     }
 
     /// The nodes on the hosts that are still wanted.

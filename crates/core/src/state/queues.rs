@@ -1,6 +1,7 @@
 //! The live queue tree: each queue's limits, books and waiting lines, and its users' accounts.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hint::select_unpredictable;
 use std::iter::successors;
 use std::ops::{Index, IndexMut};
 
@@ -12,31 +13,37 @@ use super::jobs::{BacklogEntry, Held, Rank};
 use super::lines::Lines;
 use super::ranks::Ranks;
 use super::room::{Dimensions, Room, Scale};
-use super::table::{AccountId, Id, LaneId, QueueId, ShapeId, grown};
+use super::table::{AccountId, CACHE_LINE, Id, LaneId, QueueId, ShapeId, grown, prefetch_bytes};
 use crate::NodeId;
-use crate::config::{QueueConfig, Ratio, ResolvedQueue, Settings};
+use crate::config::{Order, QueueConfig, Ratio, ResolvedQueue, Settings};
 
 pub const ROOT: QueueId = QueueId(0);
 
+/// What each container's start and end touch comes first, here and in `Limits` and `Account`.
 #[derive(Clone, Default)]
+#[repr(C, align(64))]
 pub struct Queue {
-    pub path: String,
     pub parent: Option<QueueId>,
-    pub children: Vec<QueueId>,
+    pub containers: u32,
     pub is_leaf: bool,
+    /// These two repeat its settings.
+    pub order: Order,
+    pub has_user_share: bool,
+    /// Running and held.
+    pub charged: Room,
+    pub limits: Limits,
+    pub lines: Lines,
+    pub children: Vec<QueueId>,
+    pub path: String,
     pub is_stopped: bool,
     /// On demand, for a job that named it or was mapped to it.
     pub is_created: bool,
     pub max_running_jobs: Option<u32>,
     pub max_jobs: Option<u32>,
     pub settings: Settings,
-    pub limits: Limits,
-    /// Running and held.
-    pub charged: Room,
     pub held: Held,
     /// Masters that run or have holds. Kept for leaves.
     pub masters: Room,
-    pub containers: u32,
     pub jobs: u32,
     pub admitted_jobs: u32,
     pub started_jobs: u32,
@@ -45,7 +52,6 @@ pub struct Queue {
     /// Its maximum fell, or it adopted more than its maximum.
     pub may_be_overfull: bool,
     pub accounts: BTreeMap<String, AccountId>,
-    pub lines: Lines,
     pub behind_master_limit: Vec<LaneId>,
     /// Its jobs' holds, lowest priority first.
     pub holds: BTreeSet<(i32, NodeId)>,
@@ -56,16 +62,17 @@ pub struct Queue {
 /// A limit that is the whole cluster is unlimited here: the nodes enforce that one, and a hold
 /// would otherwise count against it twice.
 #[derive(Clone, Default)]
+#[repr(C)]
 pub struct Limits {
+    /// It has a maximum.
+    pub is_capped: bool,
+    pub scale: Scale,
+    pub per_user: Option<Room>,
     pub guarantee: Room,
     pub maximum: Room,
     /// The maximum if every lost node came back.
     pub ceiling: Room,
-    pub per_user: Option<Room>,
     pub masters: Option<Room>,
-    /// It has a maximum.
-    pub is_capped: bool,
-    pub scale: Scale,
     pub stated_guarantee: Resources,
     pub stated_maximum: Resources,
 }
@@ -95,28 +102,32 @@ pub struct Standing {
 #[derive(Clone)]
 pub struct Lane {
     pub account: AccountId,
+    pub leaf: QueueId,
     pub shape: ShapeId,
     pub stay: Span,
     pub asks: Ranks,
     /// Its entry in the line, unless it is parked behind a limit.
     pub listed: Option<Rank>,
+    /// Its position in its shape's `by_stay`, while it is listed.
+    pub in_stays: u32,
     pub is_parked: bool,
 }
 
 /// One user in one leaf.
 #[derive(Clone, Default)]
+#[repr(C, align(64))]
 pub struct Account {
-    pub user: String,
+    pub behind_user_limit: Vec<LaneId>,
     pub queue: QueueId,
+    pub is_over_share: bool,
     pub charged: Room,
     pub masters: Room,
-    pub is_over_share: bool,
+    pub user: String,
     /// Ended ones too, while they have containers.
     pub jobs: u32,
     pub admitted_jobs: u32,
     pub backlog: BTreeSet<BacklogEntry>,
     pub lanes: FxHashMap<(ShapeId, Span), LaneId>,
-    pub behind_user_limit: Vec<LaneId>,
 }
 
 /// A path keeps its id, and so its books, through every reload.
@@ -164,6 +175,8 @@ impl Queues {
             queue.is_stopped = resolved.queue.stopped;
             queue.max_running_jobs = resolved.queue.max_running_jobs;
             queue.max_jobs = resolved.queue.max_jobs;
+            queue.order = resolved.settings.order.unwrap_or_default();
+            queue.has_user_share = resolved.settings.user_share.is_some();
             queue.settings = resolved.settings;
             queue.path = resolved.path;
             let standing = grown(&mut self.standings, id.index());
@@ -187,6 +200,10 @@ impl Queues {
         }
     }
 
+    pub fn prefetch(&self, id: QueueId) {
+        prefetch_bytes(&self.all, id.index(), 2 * CACHE_LINE);
+    }
+
     /// The queue and its ancestors.
     pub fn lineage(&self, id: QueueId) -> impl Iterator<Item = QueueId> {
         successors(Some(id), |&id| self[id].parent)
@@ -196,6 +213,7 @@ impl Queues {
         self.lineage(id).any(|above| above == ancestor)
     }
 
+    #[inline]
     pub fn for_lineage(&mut self, id: QueueId, mut change: impl FnMut(&mut Queue, &mut Standing)) {
         let mut next = Some(id);
         while let Some(id) = next {
@@ -203,6 +221,28 @@ impl Queues {
             change(queue, &mut self.standings[id.index()]);
             next = queue.parent;
         }
+    }
+
+    /// The child with the least share among those that want one of `shapes` and have not refused it.
+    pub fn least_served(&self, parent: QueueId, shapes: &Bits<ShapeId>) -> Option<QueueId> {
+        match shapes.as_word() {
+            Some(word) => self.least_of(parent, |it| {
+                word & it.wanted.first_word() & !it.refused.first_word() != 0
+            }),
+            None => self.least_of(parent, |it| it.wanted.meets(shapes, &it.refused)),
+        }
+    }
+
+    #[inline]
+    fn least_of(&self, parent: QueueId, is_open: impl Fn(&Standing) -> bool) -> Option<QueueId> {
+        let (mut least, mut chosen) = (u64::MAX, parent);
+        for &child in &self[parent].children {
+            let standing = &self.standings[child.index()];
+            let share = select_unpredictable(is_open(standing), standing.share, u64::MAX);
+            chosen = select_unpredictable(share < least, child, chosen);
+            least = least.min(share);
+        }
+        (chosen != parent).then_some(chosen)
     }
 
     /// Tells the ancestors that a leaf has started or stopped wanting a shape.

@@ -18,6 +18,7 @@ const LARGEST: i64 = 1 << 40;
 
 /// Signed, because a node that shrinks under its containers has less than nothing free.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(align(16))]
 pub struct Room(pub [i64; DIMENSIONS]);
 
 impl Room {
@@ -49,7 +50,7 @@ impl Room {
 
     /// With what is below zero raised to it.
     pub fn clipped(&self) -> Room {
-        if Room::ZERO.fits_in(self) { *self } else { self.most(&Room::ZERO) }
+        Room(self.0.map(|amount| amount & !(amount >> 63)))
     }
 
     pub fn times(&self, count: u32) -> Room {
@@ -76,7 +77,17 @@ impl Room {
     }
 
     pub fn has_extras(&self) -> bool {
-        self.0[FIRST_EXTRA..].iter().any(|&count| count > 0)
+        self.0[FIRST_EXTRA..].iter().fold(0, |any, count| any | count) != 0
+    }
+
+    /// Most containers have no named resources, and leave that part of the books untouched.
+    #[inline(always)]
+    fn update(&mut self, change: &Room, combine: impl Fn(i64, i64) -> i64) {
+        let mut update = |i: usize| self.0[i] = combine(self.0[i], change.0[i]);
+        (0..FIRST_EXTRA).for_each(&mut update);
+        if change.has_extras() {
+            (FIRST_EXTRA..DIMENSIONS).for_each(update);
+        }
     }
 }
 
@@ -102,14 +113,16 @@ impl Neg for Room {
 }
 
 impl AddAssign for Room {
+    #[inline(always)]
     fn add_assign(&mut self, other: Room) {
-        *self = *self + other;
+        self.update(&other, i64::add);
     }
 }
 
 impl SubAssign for Room {
+    #[inline(always)]
     fn sub_assign(&mut self, other: Room) {
-        *self = *self - other;
+        self.update(&other, i64::sub);
     }
 }
 
@@ -121,22 +134,33 @@ impl std::iter::Sum for Room {
 
 /// Measures room by its largest share of some whole. Shares only order things; no book has one.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Scale([f64; DIMENSIONS]);
+#[repr(C)]
+pub struct Scale {
+    has_extras: bool,
+    per_unit: [f64; DIMENSIONS],
+}
 
 impl Scale {
     /// Where `whole` has none of what the cluster has, any use at all is a very large share.
     pub fn new(whole: &Room, cluster: &Room) -> Self {
-        Self(from_fn(|i| match (whole.0[i], cluster.0[i]) {
+        let per_unit = from_fn(|i| match (whole.0[i], cluster.0[i]) {
             (_, 0) => 0.0,
             (0, all) => 1e6 / all as f64,
             (whole, _) => 1.0 / whole as f64,
-        }))
+        });
+        Self { has_extras: cluster.has_extras(), per_unit }
     }
 
+    #[inline]
     pub fn share(&self, room: &Room) -> f64 {
-        let share = |i: usize| room.0[i] as f64 * self.0[i];
-        let kinds = if room.has_extras() { DIMENSIONS } else { FIRST_EXTRA };
-        (0..kinds).map(share).fold(0.0, |most, share| if share > most { share } else { most })
+        let share = |i: usize| room.0[i] as f64 * self.per_unit[i];
+        let larger = |most: f64, share: f64| if share > most { share } else { most };
+        let basic = (0..FIRST_EXTRA).map(share).fold(0.0, larger);
+        if self.has_extras {
+            (FIRST_EXTRA..DIMENSIONS).map(share).fold(basic, larger)
+        } else {
+            basic
+        }
     }
 }
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use creel_types::{Resources, Span};
+use creel_types::Resources;
 
 use super::bits::Bits;
 use super::packing::Party;
 use super::room::Room;
-use super::table::{AskId, JobSlot, LaneId, PoolId, ShapeId, SizeId};
+use super::stays::Stays;
+use super::table::{AskId, JobSlot, PoolId, ShapeId, SizeId};
 use crate::{RequestId, Role};
 
 /// One kind of container.
@@ -58,18 +59,19 @@ pub struct Shape {
     pub party: Party,
     /// The whole party's cost.
     pub total: Room,
-    /// The scheduler's serial number when open room was last found for it.
-    pub last_fitted: u64,
+
     /// Requests with holds, by seniority.
     pub holders: BTreeSet<(u64, AskId)>,
-    /// The lanes in line, by how long they would stay in borrowed room.
-    pub by_stay: BTreeSet<(Span, LaneId)>,
+    pub by_stay: Stays,
 }
 
 /// Which shapes are worth looking at. A shape in neither `live` nor `holdable` is parked.
 #[derive(Clone, Default)]
 pub struct Prospects {
     pub all: Bits<ShapeId>,
+    /// Those of one container, and those of them with no rules of their own.
+    pub single: Bits<ShapeId>,
+    pub plain: Bits<ShapeId>,
     /// May fit in open room.
     pub live: Bits<ShapeId>,
     /// Live shapes that may fit anywhere. The others can only fit on nodes just freed.
@@ -82,6 +84,8 @@ pub struct Prospects {
     pub plentiful: Bits<ShapeId>,
     /// Have holders.
     pub held: Bits<ShapeId>,
+    /// By shape: the scheduler's serial number when open room was last found for it.
+    pub last_fitted: Vec<u64>,
     /// How many of the freed nodes the parked shapes have been checked against.
     pub freed_seen: usize,
 }

@@ -1,13 +1,13 @@
 //! Tells which shapes fit in some room, without looking at each of them.
 
 use super::bits::Bits;
-use super::room::{DIMENSIONS, Room};
+use super::room::Room;
 use super::table::{Id, PoolId, ShapeId, grown};
 
 #[derive(Clone, Default)]
 pub struct Sieve {
     /// By resource: each amount that some shape needs, least first.
-    ladders: [Vec<Rung>; DIMENSIONS],
+    ladders: Vec<Vec<Rung>>,
     by_pool: Vec<Bits<ShapeId>>,
 }
 
@@ -20,7 +20,8 @@ struct Rung {
 
 impl Sieve {
     pub fn insert(&mut self, shape: ShapeId, need: &Room, pools: impl Iterator<Item = PoolId>) {
-        for (ladder, amount) in self.ladders.iter_mut().zip(need.0).filter(|(_, need)| *need > 0) {
+        for (resource, amount) in need.0.into_iter().enumerate().filter(|(_, need)| *need > 0) {
+            let ladder = grown(&mut self.ladders, resource);
             let at =
                 ladder.binary_search_by_key(&amount, |rung| rung.amount).unwrap_or_else(|at| {
                     let shapes =
@@ -46,10 +47,15 @@ impl Sieve {
         self.by_pool.iter_mut().for_each(|shapes| shapes.remove(shape));
     }
 
+    #[inline]
+    pub fn taken_by(&self, pool: PoolId) -> Bits<ShapeId> {
+        self.by_pool.get(pool.index()).cloned().unwrap_or_default()
+    }
+
     /// The shapes that the pool takes and that need no more than `room`.
     pub fn fitting(&self, pool: PoolId, room: &Room) -> Bits<ShapeId> {
-        let mut shapes = self.by_pool.get(pool.index()).cloned().unwrap_or_default();
-        for (ladder, amount) in self.ladders.iter().zip(room.0) {
+        let mut shapes = self.taken_by(pool);
+        for (ladder, &amount) in self.ladders.iter().zip(&room.0) {
             if let Some(above) = ladder.get(ladder.partition_point(|rung| rung.amount <= amount)) {
                 shapes.remove_all(&above.shapes);
             }

@@ -1,11 +1,12 @@
 //! Dense tables with typed ids.
 
 use std::hash::Hash;
+use std::mem::replace;
 use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
 
-const KNOWN: &str = "the books name only rows that exist";
+pub const CACHE_LINE: usize = 64;
 
 pub trait Id: Copy {
     fn at(index: usize) -> Self;
@@ -33,12 +34,26 @@ ids!(AccountId, AskId, JobSlot, LaneId, Place, PoolId, QueueId, ShapeId, SizeId)
 /// Ids are used again once their rows are removed.
 #[derive(Clone)]
 pub struct Table<I, T> {
-    rows: Vec<Option<T>>,
-    vacant: Vec<I>,
+    rows: Vec<Row<I, T>>,
+    /// The row last vacated.
+    vacant: Option<I>,
+    len: u32,
+}
+
+#[derive(Clone)]
+enum Row<I, T> {
+    Taken(T),
+    Vacant { next: Option<I> },
+}
+
+impl<I, T> Row<I, T> {
+    fn get(&self) -> Option<&T> {
+        if let Row::Taken(row) = self { Some(row) } else { None }
+    }
 }
 
 impl<I, T> Table<I, T> {
-    pub const EMPTY: Self = Self { rows: Vec::new(), vacant: Vec::new() };
+    pub const EMPTY: Self = Self { rows: Vec::new(), vacant: None, len: 0 };
 }
 
 impl<I, T> Default for Table<I, T> {
@@ -48,23 +63,33 @@ impl<I, T> Default for Table<I, T> {
 }
 
 impl<I: Id, T> Table<I, T> {
+    #[inline]
     pub fn insert(&mut self, row: T) -> I {
-        let id = self.vacant.pop().unwrap_or(I::at(self.rows.len()));
-        *grown(&mut self.rows, id.index()) = Some(row);
+        let id = self.next_id();
+        match self.rows.get_mut(id.index()) {
+            Some(place @ &mut Row::Vacant { next }) => {
+                (self.vacant, *place) = (next, Row::Taken(row))
+            }
+            _ => self.rows.push(Row::Taken(row)),
+        }
+        self.len += 1;
         id
     }
 
     pub fn next_id(&self) -> I {
-        self.vacant.last().copied().unwrap_or(I::at(self.rows.len()))
+        self.vacant.unwrap_or(I::at(self.rows.len()))
     }
 
+    #[inline]
     pub fn remove(&mut self, id: I) -> T {
-        self.vacant.push(id);
-        self.rows[id.index()].take().expect(KNOWN)
+        let vacant = Row::Vacant { next: self.vacant.replace(id) };
+        let Row::Taken(row) = replace(&mut self.rows[id.index()], vacant) else { no_such_row() };
+        self.len -= 1;
+        row
     }
 
     pub fn get(&self, id: I) -> Option<&T> {
-        self.rows.get(id.index())?.as_ref()
+        self.rows.get(id.index())?.get()
     }
 
     /// Starts fetching the row from memory, for use in a moment.
@@ -72,16 +97,21 @@ impl<I: Id, T> Table<I, T> {
         prefetch(&self.rows, id.index());
     }
 
+    /// Likewise, but only so many bytes from its start, which may run on into later rows.
+    pub fn prefetch_bytes(&self, id: I, bytes: usize) {
+        prefetch_bytes(&self.rows, id.index(), bytes);
+    }
+
     pub fn len(&self) -> usize {
-        self.rows.len() - self.vacant.len()
+        self.len as usize
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.len == 0
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {
-        self.rows.iter().enumerate().filter_map(|(index, row)| Some((I::at(index), row.as_ref()?)))
+        self.rows.iter().enumerate().filter_map(|(index, row)| Some((I::at(index), row.get()?)))
     }
 
     /// A copy, so that the caller may change the table as it goes.
@@ -92,15 +122,23 @@ impl<I: Id, T> Table<I, T> {
 
 impl<I: Id, T> Index<I> for Table<I, T> {
     type Output = T;
+    #[inline]
     fn index(&self, id: I) -> &T {
-        self.rows[id.index()].as_ref().expect(KNOWN)
+        self.get(id).unwrap_or_else(|| no_such_row())
     }
 }
 
 impl<I: Id, T> IndexMut<I> for Table<I, T> {
+    #[inline]
     fn index_mut(&mut self, id: I) -> &mut T {
-        self.rows[id.index()].as_mut().expect(KNOWN)
+        let Some(Row::Taken(row)) = self.rows.get_mut(id.index()) else { no_such_row() };
+        row
     }
+}
+
+#[cold]
+fn no_such_row() -> ! {
+    panic!("the books name only rows that exist")
 }
 
 /// One row per distinct key, for as long as anything uses it.
@@ -166,18 +204,31 @@ impl<I: Id, K, T> IndexMut<I> for Interner<I, K, T> {
 }
 
 /// Unlike reading the element, this does not wait for it.
+#[inline]
 pub fn prefetch<T>(list: &[T], index: usize) {
-    const CACHE_LINE: usize = 64;
+    // It may start this far into a cache line.
+    let lead = CACHE_LINE.saturating_sub(align_of::<T>());
+    let fits_a_line = size_of::<T>() == align_of::<T>();
+    prefetch_bytes(list, index, size_of::<T>() + if fits_a_line { 0 } else { lead });
+}
+
+#[inline]
+pub fn prefetch_bytes<T>(list: &[T], index: usize, bytes: usize) {
     let start = list.as_ptr().wrapping_add(index).cast::<u8>();
-    for offset in (0..size_of::<T>()).step_by(CACHE_LINE).chain([size_of::<T>() - 1]) {
-        branches::prefetch_read_data::<_, 0>(start.wrapping_add(offset));
+    for line in 0..bytes.div_ceil(CACHE_LINE) {
+        branches::prefetch_read_data::<_, 0>(start.wrapping_add(line * CACHE_LINE));
     }
 }
 
 /// The element at `index`, growing the list with defaults to have one.
+#[inline]
 pub fn grown<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+    #[cold]
+    fn grow<T: Default>(list: &mut Vec<T>, length: usize) {
+        list.resize_with(length, T::default);
+    }
     if list.len() <= index {
-        list.resize_with(index + 1, T::default);
+        grow(list, index + 1);
     }
     &mut list[index]
 }

@@ -270,8 +270,10 @@ impl Scheduler {
     }
 
     fn first_end(&self, tenants: &[TenantId]) -> Option<Estimate> {
-        let (at, basis) =
-            tenants.iter().map(|&it| self.tenants[it].expected_end(self.now)).min()?;
+        let (at, basis) = tenants
+            .iter()
+            .map(|&it| self.tenants.expected_end(it, &self.tenants[it], self.now))
+            .min()?;
         Some(Estimate { at, basis })
     }
 
