@@ -8,6 +8,7 @@ mod node;
 mod posts;
 mod spawn;
 mod steady;
+mod wire;
 
 use std::net::SocketAddr;
 

@@ -11,6 +11,7 @@ use tokio::time::sleep;
 
 use crate::Manager;
 use crate::node::{RETRY_PAUSE, is_broken_connection};
+use crate::wire::Allocation;
 
 const REPORT_PAUSE: Duration = Duration::from_millis(10);
 
@@ -33,7 +34,7 @@ impl Master {
     }
 
     /// One heartbeat. It sits out a restart of the manager, as Hadoop's client does.
-    pub async fn allocate(&mut self, wanted: usize) -> Result<AllocateResponse, Exception> {
+    pub async fn allocate(&mut self, wanted: usize) -> Result<Allocation, Exception> {
         loop {
             let ask = (wanted != self.asked).then(|| ResourceRequest {
                 priority: Some(Priority { priority: Some(1) }),
@@ -47,9 +48,9 @@ impl Master {
                 response_id: Some(self.response_id),
                 ..Default::default()
             };
-            match self.client.call::<AllocateResponse>("allocate", &request).await {
+            match self.client.call::<Allocation>("allocate", &request).await {
                 Ok(reply) => {
-                    self.response_id = reply.response_id();
+                    self.response_id = reply.response_id;
                     self.asked = wanted.saturating_sub(reply.granted.len());
                     return Ok(reply);
                 }

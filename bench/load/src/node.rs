@@ -10,10 +10,11 @@ use anyhow::{Context, Result, bail};
 use creel_yarn::ipc::{Client, TRACKER_PROTOCOL};
 use creel_yarn::messages::*;
 use creel_yarn::{Exception, HADOOP_VERSION};
-
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::wire::{Grant, Size};
 
 /// Hadoop's pause between tries at a connection.
 pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -37,7 +38,7 @@ struct Node {
 
 struct Task {
     id: ContainerId,
-    size: Resource,
+    size: Size,
     ends: Instant,
 }
 
@@ -52,11 +53,11 @@ impl Fleet {
         Rc::new(Self { nodes, capacity, connected: Cell::new(0), registrations: Cell::new(0) })
     }
 
-    pub fn launch(&self, container: Container, life: Duration) {
-        let node = &self.nodes[(container.node.unwrap_or_default().port() - FIRST_PORT) as usize];
+    pub fn launch(&self, grant: Grant, life: Duration) {
+        let node = &self.nodes[(grant.node.port - FIRST_PORT) as usize];
         node.tasks.borrow_mut().push(Task {
-            id: container.id.unwrap_or_default(),
-            size: container.resource.unwrap_or_default(),
+            id: grant.id,
+            size: grant.size,
             ends: Instant::now() + life,
         });
         node.launched.notify_one();
@@ -123,7 +124,7 @@ impl Node {
         let running = |task: &Task| NmContainerStatus {
             container: Some(task.id),
             state: Some(ContainerState::CRunning.into()),
-            size: Some(task.size.clone()),
+            size: Some(task.size.into()),
             ..Default::default()
         };
         RegisterNodeManagerRequest {

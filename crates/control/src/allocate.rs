@@ -147,11 +147,8 @@ impl Cluster {
         }
 
         // A new heartbeat proves that the last reply arrived.
-        let confirmed =
-            master.last_reply.as_ref().map(|reply| reply.ended.clone()).unwrap_or_default();
-        for container in &confirmed {
-            master.unconfirmed_exits.remove(container);
-        }
+        let told = master.last_reply.iter().flat_map(|reply| &reply.ended);
+        let confirmed = told.filter_map(|id| master.unconfirmed_exits.remove_entry(id)).collect();
         self.file_workers(job, confirmed);
         beat.releases
             .into_iter()
@@ -179,7 +176,7 @@ impl Cluster {
         id: JobId,
         requests: BTreeSet<RequestId>,
     ) -> Result<(), Refused> {
-        let Job { master: Some(master), record, .. } = self.jobs[&id].as_ref() else {
+        let Job { master: Some(master), record, .. } = &self.jobs[&id] else {
             return Ok(());
         };
         for request_id in requests {
@@ -202,11 +199,11 @@ impl Cluster {
         self.tell_scheduler(now, Event::Blacklisted { job, nodes });
     }
 
-    pub(crate) fn worker_ended(&mut self, id: ContainerId) {
+    pub(crate) fn worker_ended(&mut self, id: ContainerId, node: NodeId) {
         if let Some(master) = &mut self.job_mut(id.job).master {
             master.warned.remove(&id);
             master.exits.push(id);
-            master.unconfirmed_exits.insert(id);
+            master.unconfirmed_exits.insert(id, node);
         }
     }
 

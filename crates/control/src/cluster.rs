@@ -8,6 +8,7 @@ use creel_core::{Event, NodeId, Policy, QueueConfig, Rejected, Scheduler};
 use creel_types::{ContainerId, JobId, Span, Time};
 use rustc_hash::FxHashMap;
 
+use crate::job::Register;
 use crate::{Container, Counters, Growth, Job, Node, Outbox, Write};
 
 /// Grants in one step, so that a large job cannot keep other events waiting.
@@ -84,10 +85,9 @@ pub struct Cluster {
     pub(crate) scheduler: Scheduler,
     pub(crate) settings: Settings,
     pub(crate) counters: Counters,
-    pub(crate) jobs: BTreeMap<JobId, Box<Job>>,
+    pub(crate) jobs: Register,
     pub(crate) nodes: Vec<Node>,
     pub(crate) node_ids: FxHashMap<String, NodeId>,
-
     /// Jobs whose containers are all gone, oldest first.
     pub(crate) settled: VecDeque<JobId>,
     pub(crate) live_jobs_by_user: BTreeMap<String, usize>,
@@ -107,10 +107,9 @@ impl Cluster {
             scheduler: Scheduler::new(policy, queues)?,
             settings,
             counters: Counters { epoch: 1, ..Counters::default() },
-            jobs: BTreeMap::new(),
+            jobs: Register::default(),
             nodes: Vec::new(),
             node_ids: FxHashMap::default(),
-
             settled: VecDeque::new(),
             live_jobs_by_user: BTreeMap::new(),
             sizes_that_worked: BTreeMap::new(),
@@ -171,12 +170,12 @@ impl Cluster {
     }
 
     pub fn job(&self, id: JobId) -> Option<&Job> {
-        self.jobs.get(&id).map(Box::as_ref)
+        self.jobs.get(&id)
     }
 
     /// Oldest first, ended ones too.
     pub fn jobs(&self) -> impl DoubleEndedIterator<Item = &Job> {
-        self.jobs.values().map(Box::as_ref)
+        self.jobs.iter()
     }
 
     /// Any container of a job that has not settled. The store has the others.

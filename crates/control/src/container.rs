@@ -6,6 +6,7 @@ use std::sync::Arc;
 use creel_core::{GrantId, NodeId};
 use creel_types::node::{Exit, MemoryKind, Usage};
 use creel_types::{ContainerId, JobId, Mebibytes, Resources, Time};
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -86,6 +87,14 @@ pub enum Cause {
     TimeLimit,
     NodeLost,
     NodeDrained,
+}
+
+pub(crate) fn in_order<'a>(
+    containers: impl IntoIterator<Item = &'a ContainerId>,
+) -> Vec<ContainerId> {
+    let mut containers = Vec::from_iter(containers.into_iter().copied());
+    containers.sort_unstable();
+    containers
 }
 
 impl Role {

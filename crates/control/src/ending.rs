@@ -13,7 +13,7 @@ const MASTER_LINGER: Span = Span::seconds(30);
 impl Cluster {
     /// Killing a job that has ended changes nothing.
     pub fn kill(&mut self, now: Time, job: JobId, message: String) {
-        if self.jobs.contains_key(&job) {
+        if self.jobs.contains(&job) {
             self.end_job(now, job, Outcome::new(now, JobState::Killed, "killed", message, ""));
         }
     }
@@ -102,7 +102,7 @@ impl Cluster {
             *live_jobs -= 1;
         }
         self.outbox.writes.push(Write::Settled { job: id, timeline: gauge.timeline });
-        nodes_used.into_iter().for_each(|node| self.clean_up(node, id));
+        nodes_used.iter().for_each(|node| self.clean_up(node, id));
         self.prune(now);
         self.settled.push_back(id);
     }

@@ -137,7 +137,6 @@ impl Cluster {
         node.used = node
             .used
             .saturating_sub(container.usage.as_ref().map(|usage| usage.memory).unwrap_or_default());
-
         self.outbox.changed.insert(id.job);
 
         let worker_lost = role == Role::Worker && !cause.is_success() && cause != Cause::Released;
@@ -145,7 +144,7 @@ impl Cluster {
             matters && job.record.submission.gang && !cause.is_eviction() && (rerun || worker_lost);
         self.tell_scheduler(now, Event::ContainerEnded { grant: live.grant, replace });
         match role {
-            Role::Worker if matters => self.worker_ended(id),
+            Role::Worker if matters => self.worker_ended(id, live.node),
             _ => self.file_exit(id),
         }
         match role {

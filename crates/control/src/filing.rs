@@ -1,5 +1,6 @@
 //! Storing ended containers, and keeping a long job's past from filling memory.
 
+use creel_core::NodeId;
 use creel_types::{ContainerId, JobId};
 
 use crate::*;
@@ -13,12 +14,13 @@ impl Cluster {
     /// Stores an ended container, and lets its node forget it.
     pub(crate) fn file_exit(&mut self, id: ContainerId) {
         let Some(container) = self.container(id).cloned() else { return };
-        self.acknowledge(&container);
+        let node = self.find_node(&container.node);
+        self.outbox.effects.extend(node.map(|node| Effect::Acknowledge { node, container: id }));
         self.outbox.writes.push(Write::Container(Box::new(container)));
     }
 
     /// For workers whose master has confirmed hearing of their end.
-    pub(crate) fn file_workers(&mut self, job: JobId, ended: Vec<ContainerId>) {
+    pub(crate) fn file_workers(&mut self, job: JobId, ended: Vec<(ContainerId, NodeId)>) {
         let (epoch, entry) = (self.counters.epoch, self.job_mut(job));
         let is_long = entry.last_container > WORKERS_KEPT;
         // One of an earlier epoch would be adopted again if its node reported it twice.
@@ -28,27 +30,23 @@ impl Cluster {
                 entry.shed(stored);
             }
         } else {
-            entry.stored_workers.extend(ended.iter().filter(|id| id.epoch == epoch));
+            entry
+                .stored_workers
+                .extend(ended.iter().map(|&(id, _)| id).filter(|id| id.epoch == epoch));
         }
         for ended in ended.chunks(WORKERS_A_RECORD) {
-            let mut shed = Vec::with_capacity(if is_long { ended.len() } else { 0 });
-            for &id in ended {
+            let mut runs = Vec::new();
+            for &(id, node) in ended {
                 match may_leave(id).then(|| self.job_mut(job).shed(id)).flatten() {
-                    Some(worker) => shed.push(worker),
+                    Some(worker) => {
+                        self.outbox.effects.push(Effect::Acknowledge { node, container: id });
+                        Run::extend(&mut runs, worker);
+                    }
                     None => self.file_exit(id),
                 }
             }
-            if !shed.is_empty() {
-                shed.iter().for_each(|worker| self.acknowledge(worker));
-                self.outbox.writes.push(Write::Workers(shed));
-            }
+            self.outbox.writes.extend((!runs.is_empty()).then_some(Write::Workers(runs)));
         }
-    }
-
-    fn acknowledge(&mut self, container: &Container) {
-        let node = self.find_node(&container.node);
-        let effect = node.map(|node| Effect::Acknowledge { node, container: container.id });
-        self.outbox.effects.extend(effect);
     }
 }
 

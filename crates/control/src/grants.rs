@@ -48,7 +48,7 @@ impl Cluster {
 
     pub(crate) fn container_of(&self, grant: GrantId) -> Option<ContainerId> {
         let grant_of = |id| Some(self.container(id)?.live.as_ref()?.grant);
-        self.node(grant.node()).containers().find(|&id| grant_of(id) == Some(grant))
+        self.node(grant.node()).containers.iter().copied().find(|&id| grant_of(id) == Some(grant))
     }
 
     fn book(&mut self, now: Time, grant: Grant) -> Option<ContainerId> {
@@ -112,7 +112,6 @@ impl Cluster {
     /// Enters a container that has room in every index.
     pub(crate) fn install(&mut self, now: Time, container: Container) {
         let live = container.live.as_ref().expect("only live containers are installed");
-
         self.nodes[live.node.0 as usize].containers.insert(container.id);
         let job = self.job_mut(container.id.job);
         job.nodes_used.insert(live.node);
@@ -167,7 +166,7 @@ impl Cluster {
     fn gang_hosts(&self, job: &Job) -> Arc<[String]> {
         let mut hosts = BTreeMap::new();
         for member in job.containers().filter(|member| member.id.attempt == job.record.attempt) {
-            if let (Role::Copy(index), Some(node)) = (member.role, self.find_node(&member.node)) {
+            if let (Role::Copy(index), Some(node)) = (member.role, self.node_of(member)) {
                 hosts.insert(index, self.node(node).record.info.host.clone());
             }
         }

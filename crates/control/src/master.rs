@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 use creel_core::{NodeId, RequestId};
 use creel_types::node::Exit;
 use creel_types::{ContainerId, JobId, JobState, Span, Time};
+use rustc_hash::FxHashMap;
 
 use crate::asks::Asks;
 use crate::cluster::Timer;
+use crate::container::in_order;
+use crate::node_set::NodeSet;
 use crate::*;
 
 /// A master outside the cluster has no container whose exit would tell us that it is gone, so its
@@ -38,9 +41,9 @@ pub(crate) struct Master {
     pub exits: Vec<ContainerId>,
     /// Exits that it has not confirmed hearing of. Their nodes keep them until it has, so that a
     /// manager's restart loses none.
-    pub unconfirmed_exits: BTreeSet<ContainerId>,
+    pub unconfirmed_exits: FxHashMap<ContainerId, NodeId>,
     pub warned: BTreeSet<ContainerId>,
-    pub known_nodes: BTreeSet<NodeId>,
+    pub known_nodes: NodeSet,
     /// Given back after a restart, before their nodes had reported them.
     pub released_unseen: BTreeSet<ContainerId>,
 }
@@ -62,7 +65,7 @@ impl Master {
     }
 
     pub fn has_yet_to_hear(&self, container: ContainerId) -> bool {
-        self.unconfirmed_exits.contains(&container)
+        self.unconfirmed_exits.contains_key(&container)
     }
 }
 
@@ -79,8 +82,8 @@ impl Cluster {
         master.registered = true;
         master.heard = None;
         master.last_reply = None;
-        master.known_nodes.clear();
-        master.exits = master.unconfirmed_exits.iter().copied().collect();
+        master.known_nodes = NodeSet::default();
+        master.exits = in_order(master.unconfirmed_exits.keys());
         self.job_to_save(job).record.endpoint = Some(endpoint);
         self.await_master(now, job);
         Ok(())
@@ -167,7 +170,7 @@ impl Cluster {
 
     /// Starts the master's time to speak anew, if there is a master to hear from.
     pub(crate) fn await_master(&mut self, now: Time, id: JobId) {
-        let Job { master: Some(master), record, .. } = self.jobs[&id].as_ref() else { return };
+        let Job { master: Some(master), record, .. } = &self.jobs[&id] else { return };
         if record.submission.work.is_unmanaged() && record.endpoint.is_none() {
             self.expect_master_by(now + GONE_AFTER_QUIET, id);
         } else if master.container.is_some() || record.endpoint.is_some() {
@@ -263,7 +266,9 @@ impl Cluster {
     /// Ends the conversation, filing the exits it had not confirmed. Gives the master's container.
     pub(crate) fn dismiss_master(&mut self, job: JobId) -> Option<ContainerId> {
         let master = self.job_mut(job).master.take()?;
-        master.unconfirmed_exits.iter().for_each(|&container| self.file_exit(container));
+        in_order(master.unconfirmed_exits.keys())
+            .into_iter()
+            .for_each(|container| self.file_exit(container));
         master.container
     }
 }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use creel_core::{Event, NodeId, NodeSpec, NodeState};
 use creel_types::node::{Exit, ExitReport, NodeInfo, RunningContainer, capability};
 use creel_types::{ContainerId, JobId, Mebibytes, Resources, Span, Time};
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Timer;
+use crate::container::in_order;
 use crate::*;
 
 const FAULTS_BEFORE_SET_ASIDE: u32 = 3;
@@ -26,7 +28,7 @@ pub struct Node {
     /// What its containers really use.
     pub used: Mebibytes,
     pub(crate) name: Arc<str>,
-    pub(crate) containers: BTreeSet<ContainerId>,
+    pub(crate) containers: FxHashSet<ContainerId>,
     link: Link,
     /// In its agent's words.
     problem: Option<String>,
@@ -77,8 +79,9 @@ impl Node {
         self.record.info.capabilities.contains(capability)
     }
 
-    pub fn containers(&self) -> impl Iterator<Item = ContainerId> {
-        self.containers.iter().copied()
+    /// In the order of their ids.
+    pub fn containers(&self) -> impl Iterator<Item = ContainerId> + use<> {
+        in_order(&self.containers).into_iter()
     }
 
     fn spec(&self) -> NodeSpec {
@@ -102,6 +105,10 @@ impl Cluster {
 
     pub fn find_node(&self, name: &str) -> Option<NodeId> {
         self.node_ids.get(name).copied().filter(|&id| self.node(id).link != Link::Forgotten)
+    }
+
+    pub fn node_of(&self, container: &Container) -> Option<NodeId> {
+        container.live.as_ref().map(|live| live.node).or_else(|| self.find_node(&container.node))
     }
 
     /// A node opens its link, for the first time or again, and says what it has.
@@ -181,7 +188,7 @@ impl Cluster {
             record,
             used: Mebibytes::ZERO,
             name: name.as_str().into(),
-            containers: BTreeSet::new(),
+            containers: FxHashSet::default(),
             link: Link::Down { since: now },
             problem: None,
             faults_in_a_row: 0,
@@ -212,7 +219,7 @@ impl Cluster {
         running: Vec<RunningContainer>,
         exited: Vec<ExitReport>,
     ) {
-        let mut unaccounted = self.node(id).containers.clone();
+        let mut unaccounted = BTreeSet::from_iter(self.node(id).containers());
         for RunningContainer { id: container, resources, started, has_output } in running {
             unaccounted.remove(&container);
             self.adopt(now, id, container, Some(resources), started);
@@ -263,9 +270,7 @@ impl Cluster {
         }
         if deadline_passed {
             self.node(id)
-                .containers
-                .clone()
-                .into_iter()
+                .containers()
                 .for_each(|container| self.stop(now, container, Cause::NodeDrained));
         }
     }
@@ -274,9 +279,7 @@ impl Cluster {
         self.node_mut(id).link = Link::Lost;
         self.publish_condition(now, id);
         self.node(id)
-            .containers
-            .clone()
-            .into_iter()
+            .containers()
             .for_each(|container| self.write_off(now, container, Cause::NodeLost));
     }
 

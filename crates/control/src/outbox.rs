@@ -7,7 +7,7 @@ use creel_core::NodeId;
 use creel_types::{ContainerId, JobId, Mebibytes, Resources, Sample, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::{Container, JobRecord, NodeRecord, Role};
+use crate::{Container, JobRecord, NodeRecord, Role, Run};
 
 /// Make `writes` durable, all or none, before carrying out `effects`, and keep outboxes in order.
 /// Then no crash can lose an acknowledged job or start a copy twice. An effect for a node whose
@@ -26,7 +26,7 @@ pub enum Write {
     Job(Box<JobRecord>),
     Container(Box<Container>),
     /// Ended workers of one job that have left memory. A restart does not need them.
-    Workers(Vec<Container>),
+    Workers(Vec<Run>),
     /// The job's containers are all gone, so what launched them is needed no more.
     Settled {
         job: JobId,

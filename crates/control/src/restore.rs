@@ -63,7 +63,7 @@ impl Cluster {
             self.remember_sizes(&record);
         }
         self.settled.push_back(record.id);
-        self.jobs.insert(record.id, Box::new(Job::new(record)));
+        self.jobs.insert(Job::new(record));
     }
 
     fn resume_job(
@@ -98,7 +98,7 @@ impl Cluster {
                 }
                 _ => {
                     let job = self.job_mut(id);
-                    job.nodes_used.extend(node);
+                    node.map(|node| job.nodes_used.insert(node));
                     job.containers.insert(container);
                 }
             }

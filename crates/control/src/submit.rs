@@ -21,7 +21,7 @@ impl Cluster {
     }
 
     pub fn submit(&mut self, now: Time, id: JobId, submission: Submission) -> Result<(), Refused> {
-        if !(1..=self.counters.last_job).contains(&id.0) || self.jobs.contains_key(&id) {
+        if !(1..=self.counters.last_job).contains(&id.0) || self.jobs.contains(&id) {
             return Err(Refused::new(
                 "bad-job-id",
                 format!("job number {id} is not free; ask for a new one"),
@@ -125,7 +125,7 @@ impl Cluster {
         *self.live_jobs_by_user.entry(record.submission.user.clone()).or_default() += 1;
         let mut job = Job::new(record);
         job.begin_attempt();
-        self.jobs.insert(job.record.id, Box::new(job));
+        self.jobs.insert(job);
     }
 }
 

@@ -1,15 +1,12 @@
 //! Writes that only record the past, gathered so that no grant or reply waits for the disk on
 //! their account. Nodes keep each exit until its write is durable.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use creel_api::link::ToAgent;
 use creel_control::{Effect, Write};
 use creel_core::NodeId;
 use creel_types::{ContainerId, Span, Time};
 
-use crate::links::Link;
+use crate::links::Links;
 use crate::store::writer::Deferred;
 
 const GATHERED_FOR: Span = Span(100);
@@ -48,7 +45,7 @@ impl History {
     }
 
     /// The writes, and what to do once they are durable.
-    pub fn drain(&mut self, links: &HashMap<NodeId, Arc<Link>>) -> (Vec<Write>, Deferred) {
+    pub fn drain(&mut self, links: &Links) -> (Vec<Write>, Deferred) {
         let Self { writes, mut exits, .. } = std::mem::take(self);
         exits.sort_unstable_by_key(|&(node, _)| node);
         let messages = exits.chunk_by(|one, next| one.0 == next.0).filter_map(|exits| {

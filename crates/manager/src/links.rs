@@ -12,6 +12,7 @@ use creel_control::{Container, Refused};
 use creel_core::NodeId;
 use creel_types::{ContainerId, Span, Time};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use rustc_hash::FxHashMap;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
@@ -27,6 +28,7 @@ const REPORT_INTERVAL: Span = Span::seconds(1);
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 const LOG_PATIENCE: Duration = Duration::from_secs(60);
 
+pub type Links = FxHashMap<NodeId, Arc<Link>>;
 type LogAnswer = Result<LogReply, String>;
 
 /// Takes orders to a node.

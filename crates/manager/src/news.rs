@@ -3,13 +3,17 @@
 use creel_api::link::FromAgent;
 use creel_control::Cluster;
 use creel_core::NodeId;
-use creel_types::node::{ExitReport, Usage};
+use creel_types::node::{Exit, ExitReport, Usage};
 use creel_types::{ContainerId, Finding, Time};
 
 pub enum News {
     Started(ContainerId),
     Output(ContainerId),
+    /// Both at once, since a stock node does not tell them apart.
+    Running(ContainerId),
     Exited(Box<ExitReport>),
+    /// With output, and with nothing else to report. Most exits on stock nodes are such.
+    Succeeded(ContainerId, Time),
     Usage(Vec<(ContainerId, Usage)>),
     Finding(ContainerId, Box<Finding>),
     Health(Option<String>),
@@ -32,7 +36,15 @@ impl News {
         match self {
             Self::Started(container) => cluster.container_started(now, container),
             Self::Output(container) => cluster.container_wrote(container),
+            Self::Running(container) => {
+                cluster.container_started(now, container);
+                cluster.container_wrote(container)
+            }
             Self::Exited(report) => cluster.container_exited(now, node, *report),
+            Self::Succeeded(container, at) => {
+                let report = ExitReport::new(container, at, Exit::Code(0));
+                cluster.container_exited(now, node, ExitReport { has_output: true, ..report })
+            }
             Self::Usage(readings) => cluster.usage_reported(now, node, readings),
             Self::Finding(container, finding) => cluster.container_finding(container, *finding),
             Self::Health(problem) => cluster.node_health(now, node, problem),

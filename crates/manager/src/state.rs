@@ -1,18 +1,19 @@
 //! What the engine's thread owns: the cluster, and what it takes to carry out its effects.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use creel_api::link::{self, Program, ToAgent};
 use creel_control::{Cluster, Effect, Job, Outbox, Refused, Submission, Terms, Write};
-use creel_core::NodeId;
+
 use creel_types::{JobId, Time};
+use rustc_hash::FxHashMap;
 use tokio::sync::mpsc;
 
 use crate::access::Caller;
 use crate::archive::Chore;
 use crate::history::History;
-use crate::links::Link;
+use crate::links::{Link, Links};
 use crate::monitor::Monitor;
 use crate::store::writer::{Deferred, Writer};
 use crate::store::{Change, LARGEST_VALUE, records};
@@ -22,12 +23,12 @@ use crate::watchers::Watcher;
 pub struct State {
     pub cluster: Cluster,
     pub site: Arc<Site>,
-    pub links: HashMap<NodeId, Arc<Link>>,
+    pub links: Links,
     pub monitor: Monitor,
     pub archive_chores: Option<mpsc::UnboundedSender<Chore>>,
     /// What each job that has not settled runs.
     programs: BTreeMap<JobId, Program>,
-    pub watchers: HashMap<JobId, Vec<Box<dyn Watcher>>>,
+    pub watchers: FxHashMap<JobId, Vec<Box<dyn Watcher>>>,
     changes: Vec<Change>,
     deferred: Vec<Deferred>,
     pub history: History,
@@ -40,9 +41,9 @@ impl State {
             cluster,
             site,
             programs,
-            links: HashMap::new(),
+            links: Links::default(),
             archive_chores: None,
-            watchers: HashMap::new(),
+            watchers: FxHashMap::default(),
             changes: Vec::new(),
             deferred: Vec::new(),
             history: History::default(),

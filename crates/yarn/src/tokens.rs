@@ -50,13 +50,18 @@ impl MasterKey {
     }
 
     pub fn issue<I: Identifier>(&self, identifier: &I, service: impl Into<String>) -> Token {
-        let identifier = identifier.encode_to_vec();
-        Token {
-            password: self.password(&identifier),
-            identifier,
-            kind: I::KIND.into(),
-            service: service.into(),
-        }
+        let mut token = Token { service: service.into(), ..Token::default() };
+        self.reissue(identifier, &mut token);
+        token
+    }
+
+    /// Writes over all of `token` but its service, in the memory that it has.
+    pub fn reissue<I: Identifier>(&self, identifier: &I, token: &mut Token) {
+        token.identifier.clear();
+        identifier.encode(&mut token.identifier).expect("a Vec grows");
+        self.mac.clone().chain_update(&token.identifier).finalize().into_bytes()[..]
+            .clone_into(&mut token.password);
+        I::KIND.clone_into(&mut token.kind);
     }
 
     pub fn password(&self, identifier: &[u8]) -> Vec<u8> {

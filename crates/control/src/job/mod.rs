@@ -1,18 +1,18 @@
 //! A job: what is stored about it, and what is rebuilt after a restart.
 
+mod register;
 mod roster;
 mod submission;
 
-use std::collections::BTreeSet;
-
-use creel_core::NodeId;
 use creel_types::{ContainerId, Finding, JobId, JobState, Mebibytes, Sample, Severity, Time};
 use serde::{Deserialize, Serialize};
 pub use submission::{Submission, Work, Workers};
 
+pub(crate) use self::register::Register;
 use self::roster::Roster;
 use crate::master::Master;
 use crate::native::Copies;
+use crate::node_set::NodeSet;
 use crate::usage::Gauge;
 use crate::{Container, Growth};
 
@@ -81,7 +81,7 @@ pub struct Job {
     /// A timer is set for its grants that have yet to be launched.
     pub(crate) awaits_launches: bool,
     pub(crate) last_container: u32,
-    pub(crate) nodes_used: BTreeSet<NodeId>,
+    pub(crate) nodes_used: NodeSet,
     pub(crate) gauge: Gauge,
     pub(crate) copies: Copies,
     pub(crate) master: Option<Box<Master>>,
@@ -153,7 +153,7 @@ impl Job {
             outputs: 0,
             awaits_launches: false,
             last_container: 0,
-            nodes_used: BTreeSet::new(),
+            nodes_used: NodeSet::default(),
             gauge: Gauge::default(),
             copies: Copies::default(),
             master: None,

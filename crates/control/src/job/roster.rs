@@ -126,10 +126,14 @@ mod tests {
             for _ in 0..500 {
                 let any = id(rng.u32(1..=2), rng.u32(..last + 3));
                 match rng.u32(..20) {
-                    0 => _ = (roster.insert(worker(any)), set.insert(any)),
+                    0 => {
+                        roster.insert(worker(any));
+                        set.insert(any);
+                    }
                     1..=3 => {
                         last += 1;
-                        _ = (roster.insert(worker(id(2, last))), set.insert(id(2, last)));
+                        roster.insert(worker(id(2, last)));
+                        set.insert(id(2, last));
                     }
                     _ => assert_eq!(roster.remove(any).map(|it| it.id), set.take(&any)),
                 }

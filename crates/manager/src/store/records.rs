@@ -4,9 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use creel_api::link::Program;
-use creel_control::{Container, Stored, Write};
+use creel_control::{Container, Run, Stored, Write};
 use creel_types::{ContainerId, JobId, Sample};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,7 +14,8 @@ use serde::de::DeserializeOwned;
 use super::{Change, Store};
 use crate::access::{Secrets, TokenRecord};
 
-const FORMAT: u32 = 1;
+/// Format 1 had each worker by itself, which reads as a [`Run`] of one.
+const FORMAT: u32 = 2;
 /// A store that has this holds a cluster.
 pub const FORMAT_KEY: &str = "format";
 
@@ -60,8 +61,8 @@ pub fn encode(write: Write, changes: &mut Vec<Change>) {
         Write::Container(container) => {
             changes.push(put(container_key("container", container.id), &container))
         }
-        Write::Workers(workers) => changes
-            .extend(workers.first().map(|first| put(container_key("workers", first.id), &workers))),
+        Write::Workers(runs) => changes
+            .extend(runs.first().map(|run| put(container_key("workers", run.first.id), &runs))),
         Write::Settled { job, timeline } => {
             changes.push(Change::Delete(job_key("program", job)));
             changes
@@ -86,10 +87,9 @@ fn read<T: DeserializeOwned>(store: &mut dyn Store, prefix: &str) -> Result<Vec<
 /// An empty store becomes a new cluster's.
 pub fn load(store: &mut dyn Store) -> Result<Loaded> {
     match read::<u32>(store, FORMAT_KEY)?.pop() {
-        Some(format) => ensure!(
-            format <= FORMAT,
-            "a newer Creel wrote this state (format {format}); upgrade this one"
-        ),
+        Some(FORMAT) => {}
+        Some(..FORMAT) => store.commit(&[put(FORMAT_KEY, &FORMAT)])?,
+        Some(format) => bail!("a newer Creel wrote this state (format {format}); upgrade this one"),
         None => store.commit(&[
             put(FORMAT_KEY, &FORMAT),
             put("secrets", &Secrets::generate(crate::now())?),
@@ -123,7 +123,8 @@ pub fn secrets(store: &mut dyn Store) -> Result<Option<Secrets>> {
 pub fn remains(store: &mut dyn Store, job: JobId) -> Result<Remains> {
     let timeline = read(store, &job_key("timeline", job))?.pop().unwrap_or_default();
     let mut containers: Vec<Container> = read(store, &job_key("container", job))?;
-    containers.extend(read::<Vec<_>>(store, &job_key("workers", job))?.into_iter().flatten());
+    let runs: Vec<Vec<Run>> = read(store, &job_key("workers", job))?;
+    containers.extend(runs.iter().flatten().flat_map(Run::workers));
     containers.sort_by_key(|container| container.id);
     containers.dedup_by_key(|container| container.id);
     Ok(Remains { containers, timeline })

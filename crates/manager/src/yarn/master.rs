@@ -9,7 +9,7 @@ use creel_yarn::ipc::Call;
 use creel_yarn::messages::*;
 use prost::Message;
 
-use super::tokens::node_id;
+use super::grants::Grants;
 use super::{Attempt, exception};
 use crate::state::State;
 use crate::term::Term;
@@ -122,23 +122,10 @@ fn ask_row(ask: ResourceRequest) -> AskRow {
 }
 
 impl State {
-    /// Encoded a container at a time, while each is in the cache. Joined messages decode as one.
+    /// Encoded in parts, since joined messages decode as one.
     fn allocate_response(&self, now: Time, job: JobId, allocation: Allocation) -> Vec<u8> {
         let (site, cluster) = (&self.site, &self.cluster);
         let record = &cluster.job(job).expect("it has just answered").record;
-        let granted = allocation.granted.iter().filter_map(|(id, ask)| {
-            let container = cluster.container(*id)?;
-            let node = &cluster.node(cluster.find_node(&container.node)?).record.info;
-            Some(Container {
-                id: Some(site.id.container(*id)),
-                node: Some(node_id(node)),
-                node_http_address: Some(format!("{}:{}", node.host, node.http_port)),
-                resource: Some(container.resources.as_ref().into()),
-                priority: Some(Priority { priority: Some(ask.priority) }),
-                token: Some(site.container_token(record, container, node, Some(ask))),
-                request_id: Some(ask.request_id),
-            })
-        });
         let warned: Vec<_> = allocation
             .warned
             .iter()
@@ -159,16 +146,30 @@ impl State {
             priority: Some(Priority { priority: Some(record.submission.priority) }),
             ..Default::default()
         };
-        let ended = allocation.ended.iter().filter_map(|&id| cluster.container(id));
-        let granted =
-            granted.map(|it| AllocateResponse { granted: vec![it], ..Default::default() });
-        let ended = ended.map(|it| AllocateResponse {
-            completed: vec![self.container_status(it)],
-            ..Default::default()
-        });
         let mut encoded = head.encode_to_vec();
         encoded.reserve((allocation.granted.len() + allocation.ended.len()) * BYTES_A_CONTAINER);
-        granted.chain(ended).for_each(|part| part.encode(&mut encoded).expect("a Vec grows"));
+        let mut grants = Grants::new(site, record);
+        let mut part =
+            AllocateResponse { granted: vec![Container::default()], ..Default::default() };
+        for (id, ask) in &allocation.granted {
+            if let Some(container) = cluster.container(*id)
+                && let Some(node) = cluster.node_of(container)
+            {
+                grants.describe(
+                    container,
+                    &cluster.node(node).record.info,
+                    Some(ask),
+                    &mut part.granted[0],
+                );
+                part.encode(&mut encoded).expect("a Vec grows");
+            }
+        }
+
+        let ended = allocation.ended.iter().filter_map(|&id| cluster.container(id));
+        let completed = ended.map(|it| self.container_status(it)).collect();
+        AllocateResponse { completed, ..Default::default() }
+            .encode(&mut encoded)
+            .expect("a Vec grows");
         encoded
     }
 }

@@ -1,6 +1,7 @@
 //! The YARN adapter: one port for clients and masters. No protobuf type goes past it.
 
 pub mod client;
+mod grants;
 pub mod inspect;
 pub mod inventory;
 mod master;

@@ -1,15 +1,12 @@
-//! The tokens that let a master speak to us and to nodes, and start its containers.
+//! The tokens that let a master speak to us and to nodes.
 
-use creel_control::{AskKey, Container, JobRecord, Role};
+use creel_control::JobRecord;
+use creel_types::JobId;
 use creel_types::node::NodeInfo;
-use creel_types::{JobId, Span};
 use creel_yarn::messages::*;
 use prost::Message;
 
 use crate::term::Site;
-
-/// A stock NodeManager's only limit on a late launch. Our own agents go by the reservation.
-const CONTAINER_TOKEN_LIFE: Span = Span::minutes(10);
 
 pub fn node_id(node: &NodeInfo) -> NodeId {
     NodeId { host: Some(node.host.clone()), port: Some(node.rpc_port.into()) }
@@ -44,36 +41,6 @@ impl Site {
             node: Some(node_id(node)),
             token: Some(key.issue(&identifier, rpc_address(node))),
         }
-    }
-
-    /// `ask` is the request that a worker answers.
-    pub fn container_token(
-        &self,
-        job: &JobRecord,
-        container: &Container,
-        node: &NodeInfo,
-        ask: Option<&AskKey>,
-    ) -> Token {
-        let key = &self.access.container_key;
-        let container_type = if container.role == Role::Master {
-            ContainerType::ApplicationMaster
-        } else {
-            ContainerType::Task
-        };
-        let identifier = ContainerTokenIdentifier {
-            container: Some(self.id.container(container.id)),
-            node_address: Some(rpc_address(node)),
-            submitter: Some(job.submission.user.clone()),
-            resource: Some(container.resources.as_ref().into()),
-            expires_ms: Some((container.granted + CONTAINER_TOKEN_LIFE).0 as i64),
-            key_id: Some(key.id()),
-            manager_id: Some(self.epoch.into()),
-            priority: Some(Priority { priority: Some(ask.map_or(0, |ask| ask.priority)) }),
-            created_ms: Some(container.granted.0 as i64),
-            container_type: Some(container_type.into()),
-            request_id: ask.map(|ask| ask.request_id),
-        };
-        key.issue(&identifier, rpc_address(node))
     }
 }
 

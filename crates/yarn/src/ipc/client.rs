@@ -109,7 +109,8 @@ impl Client {
     }
 
     async fn receive<R: Message + Default>(&mut self) -> Result<R, Exception> {
-        let mut frame = self.frames.next().await?;
+        let frame = self.frames.next().await?;
+        let mut frame = frame.as_ref();
         let header: RpcResponseHeader = frame::take(&mut frame)?;
         match header.status() {
             RpcStatus::Success => frame::take(&mut frame),

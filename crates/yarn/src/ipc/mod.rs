@@ -58,7 +58,7 @@ pub struct Call {
 
 impl Call {
     pub fn request<M: Message + Default>(&self) -> Result<M, Exception> {
-        frame::take(&mut self.body.clone())
+        frame::take(&mut self.body.as_ref())
     }
 
     /// The answer to a method that this service does not have.

@@ -1,12 +1,12 @@
 //! Turns a stock node's lists of containers into the events that an agent would send, and the
 //! manager's orders into its heartbeat's reply. No I/O.
 
-use std::collections::BTreeMap;
-
 use creel_types::node::{Exit, ExitReport, MemoryKind};
 use creel_types::{ContainerId, JobId, Time};
 use creel_yarn::messages::{ContainerState, NodeAction, NodeHeartbeatResponse, NodeStatus};
 use creel_yarn::{ClusterId, exit_status};
+
+use rustc_hash::FxHashMap;
 
 use crate::news::News;
 
@@ -16,7 +16,7 @@ const LONGEST_ERROR: usize = 2000;
 pub struct Ledger {
     cluster: ClusterId,
     /// What has room on the node. Anything else that it runs is stopped.
-    booked: BTreeMap<ContainerId, Booking>,
+    booked: FxHashMap<ContainerId, Booking>,
     /// As the manager last heard it.
     problem: Option<String>,
     pub next_reply: NodeHeartbeatResponse,
@@ -49,9 +49,9 @@ impl Ledger {
 
     /// Whether it is new.
     pub fn book(&mut self, container: ContainerId) -> bool {
-        let is_new = !self.booked.contains_key(&container);
+        let before = self.booked.len();
         self.booked.entry(container).or_default();
-        is_new
+        self.booked.len() > before
     }
 
     /// Whether it was booked.
@@ -83,8 +83,7 @@ impl Ledger {
             reply.containers_to_forget.append(&mut self.last_reply.containers_to_forget);
             reply.ended_applications.append(&mut self.last_reply.ended_applications);
         }
-        let (mut news, problem) =
-            (Vec::with_capacity(2 * status.containers.len()), problem_in(status));
+        let (mut news, problem) = (Vec::with_capacity(status.containers.len()), problem_in(status));
         if problem != self.problem {
             self.problem.clone_from(&problem);
             news.push(News::Health(problem));
@@ -98,14 +97,17 @@ impl Ledger {
                 (None, _) => reply.containers_to_stop.push(wire_id),
                 (Some((id, _)), ContainerState::CComplete) => {
                     self.booked.remove(&id);
-                    let report =
-                        exit_report(id, now, container.exit_status(), container.diagnostics());
-                    news.push(News::Exited(report.into()));
+                    news.push(match container.exit_status() {
+                        0 => News::Succeeded(id, now),
+                        status => News::Exited(
+                            exit_report(id, now, status, container.diagnostics()).into(),
+                        ),
+                    });
                 }
                 (Some((id, booking)), _) => {
                     booking.listed = true;
                     if !std::mem::replace(&mut booking.seen, true) {
-                        news.extend([News::Started(id), News::Output(id)]);
+                        news.push(News::Running(id));
                     }
                     reply.containers_to_stop.extend(booking.stopping.then_some(wire_id));
                 }

@@ -34,7 +34,7 @@ const HEARTBEAT_MS: RangeInclusive<i64> = 500..=5000;
 const HEARTBEATS_A_SECOND: i64 = 2000;
 
 /// A node is known by the address it calls from too, so that none can speak for another.
-type Joined = HashMap<(IpAddr, String), (Arc<StandIn>, Arc<Link>)>;
+type Joined = HashMap<(IpAddr, Option<NodeId>), (Arc<StandIn>, Arc<Link>)>;
 
 #[derive(Default)]
 pub struct StockNodes {
@@ -65,7 +65,7 @@ impl StockNodes {
             }
             "unRegisterNodeManager" => {
                 let request: UnRegisterNodeManagerRequest = call.request()?;
-                let known = self.nodes().remove(&(address, node_name(request.node.as_ref())));
+                let known = self.nodes().remove(&(address, request.node));
                 known.inspect(|(stand_in, link)| stand_in.leave(link));
                 Ok(Vec::new())
             }
@@ -86,8 +86,7 @@ impl StockNodes {
         let site = &term.site;
         let hello = hello(term, &request)?;
         let running = hello.running.iter().map(|it| it.id);
-        let (name, ledger) =
-            (hello.node.name.clone(), Ledger::new(site.id, running, hello.problem.clone()));
+        let ledger = Ledger::new(site.id, running, hello.problem.clone());
         let stand_in = Arc::new(StandIn::new(term.clone(), hello.node.clone(), address, ledger));
         let joining = (stand_in.clone(), Link::new(stand_in));
         let joined = term.engine.call(move |state, now| {
@@ -103,7 +102,7 @@ impl StockNodes {
             Ok::<_, Refused>((stand_in, link))
         });
         match joined.await.map_err(exception)? {
-            Ok(joined) => drop(self.nodes().insert((address, name), joined)),
+            Ok(joined) => drop(self.nodes().insert((address, request.node), joined)),
             Err(refused) => {
                 return Ok(RegisterNodeManagerResponse {
                     action: Some(NodeAction::Shutdown.into()),
@@ -125,8 +124,8 @@ impl StockNodes {
     }
 
     fn heartbeat(&self, address: IpAddr, request: NodeHeartbeatRequest) -> NodeHeartbeatResponse {
-        let (status, nodes) = (request.status.unwrap_or_default(), self.nodes());
-        let known = nodes.get(&(address, node_name(status.node.as_ref()))).cloned();
+        let (mut status, nodes) = (request.status.unwrap_or_default(), self.nodes());
+        let known = nodes.get(&(address, status.node.take())).cloned();
         let interval = nodes.len() as i64 * 1000 / HEARTBEATS_A_SECOND;
         drop(nodes);
         match known.and_then(|(stand_in, link)| stand_in.heartbeat(&link, &status)) {

@@ -11,7 +11,7 @@ use creel_types::node::{Exit, ExitReport, NodeInfo};
 use creel_yarn::Exception;
 use creel_yarn::ipc::{CONTAINER_PROTOCOL, Client};
 use creel_yarn::messages::{
-    ApplicationId, ContainerLaunchContext, NodeHeartbeatResponse, NodeStatus,
+    ApplicationId, Container, ContainerLaunchContext, NodeHeartbeatResponse, NodeStatus,
     StartContainerRequest, StartContainersRequest, StartContainersResponse,
 };
 use prost::Message;
@@ -21,6 +21,7 @@ use super::ledger::Ledger;
 use crate::links::{Carrier, LONGEST_SILENCE, Link};
 use crate::term::Term;
 use crate::yarn::exception;
+use crate::yarn::grants::Grants;
 use crate::{lock, now};
 
 const LAUNCH_PATIENCE: Duration = Duration::from_secs(60);
@@ -133,16 +134,20 @@ async fn start_master(
     let tokens = term.engine.call(move |state, _| {
         let (job, node) =
             (&state.cluster.job(id.job)?.record, &state.cluster.node(node).record.info);
-        let container_token =
-            state.site.container_token(job, state.cluster.container(id)?, node, None);
-        Some((state.site.node_token(job, node).token, container_token))
+        let mut grant = Container::default();
+        Grants::new(&state.site, job).describe(
+            state.cluster.container(id)?,
+            node,
+            None,
+            &mut grant,
+        );
+        Some((state.site.node_token(job, node).token, grant.token))
     });
     let (node_token, container_token) =
         tokens.await.map_err(exception)?.ok_or_else(|| Exception::refused("its job has ended"))?;
     let context =
         ContainerLaunchContext::decode(context.as_slice()).map_err(Exception::malformed)?;
-    let requests =
-        vec![StartContainerRequest { context: Some(context), token: Some(container_token) }];
+    let requests = vec![StartContainerRequest { context: Some(context), token: container_token }];
     let mut client = Client::connect(address, CONTAINER_PROTOCOL, node_token.as_ref()).await?;
     let response: StartContainersResponse =
         client.call("startContainers", &StartContainersRequest { requests }).await?;
