@@ -161,3 +161,37 @@ pub fn ones(mut word: u64) -> impl Iterator<Item = usize> {
         lowest
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::state::table::ShapeId;
+
+    #[test]
+    fn it_agrees_with_a_sorted_set_within_a_word_and_past_it() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut draw = || {
+            let (mut bits, mut set) = (Bits::default(), BTreeSet::new());
+            let ids = [8, 64, 70, 200][rng.usize(..4)];
+            for _ in 0..rng.u32(..60) {
+                let (id, is_member) = (ShapeId(rng.u32(..ids)), rng.bool());
+                bits.set(id, is_member);
+                _ = if is_member { set.insert(id) } else { set.remove(&id) };
+                assert_eq!(bits.contains(id), is_member);
+            }
+            (bits, set)
+        };
+        for _ in 0..500 {
+            let [(mut one, ones), (other, others), (third, thirds)] = [draw(), draw(), draw()];
+            assert!(one.and(&other).iter().eq(&ones & &others));
+            assert!(one.or(&other).iter().eq(&ones | &others));
+            assert!(one.without(&other).iter().eq(&ones - &others));
+            assert_eq!(one.meets(&other, &third), !(&ones & &others).is_subset(&thirds));
+            one.remove_all(&other);
+            assert!(one.clone().iter().eq(&ones - &others));
+            assert_eq!(one.is_empty(), ones.is_subset(&others));
+        }
+    }
+}

@@ -40,6 +40,21 @@ fn when_masters_alone_fill_their_queue_the_youngest_is_requeued_and_all_finish()
 }
 
 #[test]
+fn a_requeued_master_says_that_it_makes_way_until_the_other_holds_the_room() {
+    let mut cluster = TestCluster::with_nodes(1, 8);
+    cluster.submit(task(gib(2)).runs(60));
+    let [older, younger] = [(); 2].map(|()| cluster.submit(master(gib(2)).runs(10)));
+    [older, younger].iter().for_each(|&job| cluster.request(job, 1, gib(5)));
+    let younger_is = |it: &TestCluster| (it.running(younger), it.why(younger).reason);
+    cluster.pass(6);
+    assert_eq!(younger_is(&cluster), (0, Reason::MakingWay));
+    cluster.pass(30);
+    assert_eq!(younger_is(&cluster), (0, Reason::HeldForOthers));
+    cluster.pass(60);
+    assert_eq!((cluster.has_finished(older), cluster.running(younger)), (true, 1));
+}
+
+#[test]
 fn a_master_that_fills_its_users_limit_still_gets_a_worker() {
     let queues = one_queue(|queue| queue.settings.user_limit_factor = Some(Ratio::percent(10)));
     let mut cluster = TestCluster::with_queues(1, 8, queues);

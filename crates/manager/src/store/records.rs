@@ -129,3 +129,55 @@ pub fn remains(store: &mut dyn Store, job: JobId) -> Result<Remains> {
     containers.dedup_by_key(|container| container.id);
     Ok(Remains { containers, timeline })
 }
+
+#[cfg(test)]
+mod tests {
+    use creel_types::Time;
+
+    use super::*;
+    use crate::store::Sqlite;
+
+    const FIRST: &str = r#""id":"1.1.1.7","role":"worker","node":"a","resources":{"memory_mb":1024,"millicores":1000},
+        "asked_memory":1024,"extra_heap":0,"granted":10,"started":null,"has_output":true,"usage":null,
+        "end":{"at":20,"cause":{"exited":{"code":0}},"exit_code":0,"error":null,"rerun":false}"#;
+
+    fn store_of(format: u32, workers: String) -> Sqlite {
+        let mut store = Sqlite::open(":memory:".as_ref()).unwrap();
+        store.lead().unwrap();
+        load(&mut store).unwrap();
+        let workers = Change::Put("workers/0000000001/00001.00001.0000007".into(), workers);
+        store.commit(&[put(FORMAT_KEY, &format), workers]).unwrap();
+        store
+    }
+
+    #[test]
+    fn ended_workers_open_from_every_format() {
+        let second = FIRST
+            .replace("1.1.1.7", "1.1.1.9")
+            .replace(r#""a""#, r#""b""#)
+            .replace("null,\"has", "12,\"has");
+        let records = [
+            (1, format!("[{{{FIRST}}},{{{second}}}]")),
+            (2, format!(r#"[{{{FIRST},"others":[[9,"b",10,2,10]]}}]"#)),
+        ];
+        for (format, workers) in records {
+            let mut store = store_of(format, workers);
+            load(&mut store).unwrap();
+            assert_eq!(read::<u32>(&mut store, FORMAT_KEY).unwrap(), [FORMAT]);
+            let workers = remains(&mut store, JobId(1)).unwrap().containers;
+            let facts = workers
+                .iter()
+                .map(|it| (it.id.number, &*it.node, it.started, it.end.as_ref().unwrap().at));
+            assert_eq!(
+                Vec::from_iter(facts),
+                [(7, "a", None, Time(20)), (9, "b", Some(Time(12)), Time(20))]
+            );
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let error = load(&mut store_of(FORMAT + 1, "[]".into())).err().unwrap();
+        assert!(error.to_string().contains("a newer Creel"));
+    }
+}
