@@ -17,6 +17,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Long enough for requests to run out of patience, and for holds to reach their cap.
 const WARM_UP_TICKS: usize = 2 * LONGEST_RUN_TICKS;
 const MEASURED_TICKS: usize = LONGEST_RUN_TICKS;
+const REPEATS: usize = 5;
 const SHAPES: usize = 50;
 /// Containers run for up to a minute.
 const TICK: Span = Span(50);
@@ -69,29 +70,34 @@ fn main() {
         Setup { containers_a_request: 1, ..standard },
     ];
     let only: Option<usize> = std::env::args().find_map(|argument| argument.parse().ok());
-    println!("  nodes  waiting  containers  ends a  placements   ns each  memory  held");
-    println!("        requests   a request   round    a second              used  nodes");
-    for (_, setup) in
-        setups.into_iter().enumerate().filter(|(row, _)| only.is_none_or(|it| it == *row))
-    {
-        measure(setup);
+    let chosen = setups.into_iter().enumerate().filter(|(row, _)| only.is_none_or(|it| it == *row));
+    let mut loads: Vec<_> = chosen.map(|(_, setup)| (Load::new(setup), Vec::new())).collect();
+    loads.iter_mut().for_each(|(load, _)| load.run(WARM_UP_TICKS));
+    // A machine's speed drifts, so the loads take turns.
+    for _ in 0..REPEATS {
+        loads.iter_mut().for_each(|(load, rates)| rates.push(placements_a_second(load)));
     }
+    println!("  nodes  waiting  containers  ends a     placements a second    memory   held");
+    println!("        requests   a request   round   median    least     most   used  nodes");
+    loads.into_iter().for_each(|(load, rates)| report(&load, rates));
 }
 
-fn measure(setup: Setup) {
-    let mut load = Load::new(setup);
-    load.run(WARM_UP_TICKS);
+fn placements_a_second(load: &mut Load) -> f64 {
     let (placed, started) = (load.placed, cpu_seconds());
     load.run(MEASURED_TICKS);
-    let rate = (load.placed - placed) as f64 / (cpu_seconds() - started);
+    (load.placed - placed) as f64 / (cpu_seconds() - started)
+}
+
+fn report(load: &Load, mut rates: Vec<f64>) {
+    rates.sort_by(f64::total_cmp);
+    let [median, least, most] = [rates[REPEATS / 2], rates[0], rates[REPEATS - 1]];
+    let Setup { nodes, waiting, containers_a_request: containers, ends_a_round: ends } = load.setup;
     let root = &load.core.queues(load.now())[0];
     let used = 100.0 * root.running.memory.0 as f64 / root.maximum.memory.0 as f64;
-    let nodes = (0..setup.nodes as u32).filter_map(|node| load.core.node(NodeId(node)));
-    let held = nodes.filter(|node| !node.holds.is_empty()).count();
-    let Setup { nodes, waiting, containers_a_request: containers, ends_a_round: ends } = setup;
+    let statuses = (0..nodes as u32).filter_map(|node| load.core.node(NodeId(node)));
+    let held = statuses.filter(|node| !node.holds.is_empty()).count();
     println!(
-        "{nodes:7} {waiting:8} {containers:11} {ends:7} {rate:11.0} {:9.0} {used:6.1}% {held:6}",
-        1e9 / rate
+        "{nodes:7} {waiting:8} {containers:11} {ends:7} {median:8.0} {least:8.0} {most:8.0} {used:5.1}% {held:6}"
     );
 }
 
