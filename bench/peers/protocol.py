@@ -19,6 +19,9 @@ MASTERS = 200
 # Long enough for the JVM to compile its busy code.
 WARM_UP_S = 25
 CHURN_WARM_UP_S = 40
+# The shorter leaves the manager as the limit. With the longer, the nodes cannot end more than
+# 126,000 containers a second, whatever the manager.
+LIVES_MS = [50, 200]
 WINDOW_S = 8
 MIXED_SECONDS = 40
 
@@ -27,12 +30,12 @@ def churn(figures: Figures) -> None:
     """The masters want half as much again as the cluster has."""
     width = NODES * SLOTS * 3 // 2 // MASTERS
     # A machine's speed drifts over minutes, so the managers take turns.
-    for _, (name, start) in product(range(REPEATS), MANAGERS.items()):
+    for _, life, (name, start) in product(range(REPEATS), LIVES_MS, MANAGERS.items()):
         with (
             scratch() as folder,
             start(folder) as manager,
             steady(
-                manager, nodes=NODES, slots=SLOTS, jobs=MASTERS, width=width, life_ms=200
+                manager, nodes=NODES, slots=SLOTS, jobs=MASTERS, width=width, life_ms=life
             ) as load,
         ):
             process = psutil.Process(manager.process.pid)
@@ -41,9 +44,9 @@ def churn(figures: Figures) -> None:
             time.sleep(WINDOW_S)
             last, cpu = load.latest(), sum(process.cpu_times()[:2]) - cpu
             finished = last["finished"] - first["finished"]
-            figures.add("containers", name, finished / (last["at"] - first["at"]))
-            figures.add("cpu", name, cpu * 1e6 / max(finished, 1))
-            figures.add("memory", name, process.memory_info().rss / 2**20)
+            figures.add(f"containers {life}", name, finished / (last["at"] - first["at"]))
+            figures.add(f"cpu {life}", name, cpu * 1e6 / max(finished, 1))
+            figures.add(f"memory {life}", name, process.memory_info().rss / 2**20)
 
 
 def latency(figures: Figures) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import median
 
 from matplotlib.figure import Figure
+from protocol import LIVES_MS
 from support import Figures
 
 
@@ -19,9 +20,17 @@ class Contest:
 
 
 CONTESTS = [
-    Contest("containers", "Containers granted and finished a second", "YARN", 10, True),
-    Contest("cpu", "Manager's CPU for each container, µs", "YARN", 10),
-    Contest("memory", "Manager's memory at that load, MB", "YARN", 10),
+    *(
+        contest
+        for life in LIVES_MS
+        for contest in [
+            Contest(
+                f"containers {life}", f"{life} ms containers: ended a second", "YARN", 10, True
+            ),
+            Contest(f"cpu {life}", f"{life} ms containers: manager's CPU for each, µs", "YARN", 10),
+            Contest(f"memory {life}", f"{life} ms containers: manager's memory, MB", "YARN", 10),
+        ]
+    ),
     Contest("grant", "Request to grant, 99th percentile, ms", "YARN", 10),
     Contest("grant median", "Request to grant, median, ms", "YARN", None),
     Contest("ready", "Start to ready, ms", "YARN", 20),
