@@ -6,7 +6,6 @@ use std::sync::Arc;
 use creel_core::{GrantId, NodeId};
 use creel_types::node::{Exit, MemoryKind, Usage};
 use creel_types::{ContainerId, JobId, Mebibytes, Resources, Time};
-
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,6 @@
 //! Who a caller is, and the keys and tokens that say so.
 
 use std::collections::BTreeMap;
-
 use std::num::NonZeroU32;
 use std::sync::{PoisonError, RwLock};
 

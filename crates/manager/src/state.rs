@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use creel_api::link::{self, Program, ToAgent};
 use creel_control::{Cluster, Effect, Job, Outbox, Refused, Submission, Terms, Write};
-
 use creel_types::{JobId, Time};
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc;

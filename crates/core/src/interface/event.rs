@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use creel_types::{JobId, Resources, Span, Time};
 
 use crate::QueueConfig;
-
 use crate::state::tenants::TenantId;
 
 /// Given by the caller, densely from 0.

@@ -4,7 +4,6 @@ use std::io::BufRead;
 
 use creel_spark::{SlotShortage, Standing, TaskName, Trace, first_error};
 use creel_types::{Mebibytes, Span, Time};
-
 use serde::de::DeserializeOwned;
 
 use super::event_types::*;

@@ -13,7 +13,6 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::Serialize;
-
 use script::Script;
 use world::World;
 

@@ -5,7 +5,6 @@ use creel_types::node::{Exit, ExitReport, MemoryKind};
 use creel_types::{ContainerId, JobId, Time};
 use creel_yarn::messages::{ContainerState, NodeAction, NodeHeartbeatResponse, NodeStatus};
 use creel_yarn::{ClusterId, exit_status};
-
 use rustc_hash::FxHashMap;
 
 use crate::news::News;
