@@ -12,8 +12,8 @@ mod world;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use serde::Serialize;
 use script::Script;
+use serde::Serialize;
 use world::World;
 
 /// One seed in this many is played twice, to see that it has one history.
