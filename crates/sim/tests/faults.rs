@@ -87,6 +87,16 @@ fn no_start_is_promised_on_a_victim_that_another_hold_may_spare() {
 }
 
 #[test]
+fn holds_that_a_shrunken_queue_could_never_pay_for_are_given_up() {
+    replay(&[1_798_557_000_179_258]);
+}
+
+#[test]
+fn a_promised_start_that_preempts_keeps_its_quota() {
+    replay(&[1_798_557_000_233_644]);
+}
+
+#[test]
 fn a_promise_outlasts_a_guess_that_room_will_come_sooner() {
     replay(&[5_003_487, 5_049_789]);
 }

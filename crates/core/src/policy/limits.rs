@@ -84,13 +84,24 @@ pub fn small_queue(books: &Books, id: RequestSlot) -> Option<QueueId> {
 /// A queue at its maximum may claim quota that it has yet to release, but not one over it.
 pub fn may_claim_quota(books: &Books, id: RequestSlot) -> bool {
     let (job, cost) = (books.job_of(id), books.shape_of(id).total);
-    let stays = if job.is_array() { Amounts::ZERO } else { job.running() };
     books.queues.lineage(job.queue).map(|id| &books.queues[id]).all(|queue| {
         cost.fits_in(&queue.headroom())
             || books.requests[id].covered == 0
                 && !queue.is_over_maximum()
-                && (queue.held.all + stays + cost).fits_in(&queue.limits.maximum)
+                && (queue.held.all + kept_while_waiting(job) + cost).fits_in(&queue.limits.maximum)
     })
+}
+
+/// Whether a maximum has shrunk so far that no release of quota can meet the request's claim.
+pub fn is_claim_hopeless(books: &Books, id: RequestSlot) -> bool {
+    let job = books.job_of(id);
+    let mut lineage = books.queues.lineage(job.queue).map(|id| &books.queues[id]);
+    small_queue(books, id).is_some()
+        || lineage.any(|it| !(it.held.all + kept_while_waiting(job)).fits_in(&it.limits.maximum))
+}
+
+fn kept_while_waiting(job: &Job) -> Amounts {
+    if job.is_array() { Amounts::ZERO } else { job.running() }
 }
 
 pub fn on_jobs(books: &Books, id: AccountId) -> Option<JobLimit> {

@@ -61,6 +61,12 @@ fn added_charge(view: &View, id: RequestSlot) -> Option<Amounts> {
     }
 }
 
+/// Whether a seizure takes over quota that the request has been given already. To claim it anew
+/// from a queue that has since shrunk could break a promised start.
+pub fn has_quota(view: &View, id: RequestSlot) -> bool {
+    added_charge(view, id) == Some(Amounts::ZERO) && !view.requests[id].is_awaiting_quota()
+}
+
 /// `None` unless the request has a right to preempt, and a need.
 pub fn grounds(view: &View, id: RequestSlot, timing: Preemption) -> Option<Search> {
     let (job, added) = (view.job_of(id), added_charge(view, id)?);
@@ -173,8 +179,10 @@ pub fn choose(view: &View, mut search: Search) -> Option<Seizure> {
         needed.iter().for_each(|&victim| doom(view, &mut search, victim));
         victims.extend(needed.into_iter().map(|victim| (victim, seat.node)));
     }
-    let more = victims_for_quota(view, &mut search, &nodes, &victims)?;
-    victims.extend(more.into_iter().map(|victim| (victim, seats[0].node)));
+    if !has_quota(view, id) {
+        let more = victims_for_quota(view, &mut search, &nodes, &victims)?;
+        victims.extend(more.into_iter().map(|victim| (victim, seats[0].node)));
+    }
     Some(Seizure { seats, victims })
 }
 

@@ -38,17 +38,22 @@ fn next_to_check(state: &mut State) -> Option<NodeId> {
 
 /// Settles the claims on quota that queues can now meet, or never will.
 fn fund(state: &mut State) {
-    for (_, id) in state.ledger.awaiting_quota.clone() {
-        let (shape, nodes) =
-            (state.ledger.requests[id].shape, state.ledger.requests[id].held_nodes().to_vec());
-        if limits::small_queue(&state.ledger, id).is_some() {
-            nodes.into_iter().for_each(|node| holds::void(state, node, LostHold::QueuesChanged));
-        } else if limits::on_holder(&state.ledger, id).is_none() {
-            entries::set_awaiting_quota(&mut state.ledger, id, false);
-            state.agenda.to_check.extend(nodes);
-            state.index.shapes.wake(shape);
+    // The youngest give way first, which may be enough for the rest.
+    for (_, id) in state.ledger.awaiting_quota.clone().into_iter().rev() {
+        if limits::is_claim_hopeless(&state.ledger, id) {
+            for node in state.ledger.requests[id].held_nodes().to_vec() {
+                holds::void(state, node, LostHold::QueuesChanged);
+            }
+            state.sync();
         }
-        state.sync();
+    }
+    for (_, id) in state.ledger.awaiting_quota.clone() {
+        if limits::on_holder(&state.ledger, id).is_none() {
+            entries::set_awaiting_quota(&mut state.ledger, id, false);
+            state.agenda.to_check.extend(state.ledger.requests[id].held_nodes());
+            state.index.shapes.wake(state.ledger.requests[id].shape);
+            state.sync();
+        }
     }
 }
 

@@ -38,7 +38,7 @@ pub fn review(state: &mut State) -> Option<Time> {
 
 /// Takes the seats from whoever holds them, in place of a hold of the request's with no victims.
 fn seize(state: &mut State, id: RequestSlot, seats: &[Seat]) {
-    let books = &state.ledger;
+    let (books, has_quota) = (&state.ledger, preempt::has_quota(&state.peek(), id));
     let is_open = |&node: &NodeId| {
         books.nodes[node].holder() == Some(id) && !books.nodes[node].has_closed_hold()
     };
@@ -48,6 +48,9 @@ fn seize(state: &mut State, id: RequestSlot, seats: &[Seat]) {
         None => {}
     }
     holds::take(state, id, seats);
+    if has_quota {
+        entries::set_awaiting_quota(&mut state.ledger, id, false);
+    }
     for seat in seats {
         state.ledger.hold_notes(seat.node).into_iter().for_each(|notes| notes.is_closed = true);
     }
