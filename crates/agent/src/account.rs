@@ -44,6 +44,11 @@ impl Account {
         }))
     }
 
+    /// Its user, its group and all its groups.
+    pub fn ids(&self) -> (u32, u32, &[u32]) {
+        (self.uid, self.gid, &self.groups)
+    }
+
     pub fn give(&self, path: &Path) -> io::Result<()> {
         std::os::unix::fs::lchown(path, Some(self.uid), Some(self.gid))
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use creel_types::{Mebibytes, Millicores};
 
-use crate::SparkShuffle;
+use crate::{ImagePolicy, SparkShuffle};
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -45,12 +45,14 @@ pub struct Options {
     pub cache_size: Mebibytes,
     /// Nodes on one host share it, since Spark expects one service on each.
     pub spark_shuffle: SparkShuffle,
+    /// Without it, the node runs no images.
+    pub images: Option<ImagePolicy>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let spark_shuffle = SparkShuffle::new(SparkShuffle::USUAL_PORT, false);
-        Self { scratch: Vec::new(), cache_size: Mebibytes::gib(10), spark_shuffle }
+        Self { scratch: Vec::new(), cache_size: Mebibytes::gib(10), spark_shuffle, images: None }
     }
 }
 

@@ -81,6 +81,11 @@ impl Folder {
         self.job(container.job).join(container.to_string())
     }
 
+    /// What a container with an image is started from, and what it writes to that image.
+    pub fn bundle(&self, container: ContainerId) -> PathBuf {
+        self.job(container.job).join(format!("{container}.image"))
+    }
+
     pub fn job_logs(&self, job: JobId) -> PathBuf {
         self.root.join(format!("logs/{job}"))
     }

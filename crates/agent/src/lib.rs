@@ -11,6 +11,7 @@ mod container_protocol;
 mod disks;
 mod folder;
 mod gpus;
+mod images;
 mod launch;
 mod logs;
 mod machine;
@@ -26,7 +27,13 @@ mod tree;
 mod watch;
 
 pub use config::{Config, Options, RunAs, Shutdown};
+pub use images::{ImagePolicy, run_sandbox};
 pub use machine::memory as machine_memory;
 pub use node::{run, run_with};
 pub use spark_shuffle::SparkShuffle;
 pub use supervisor::supervise;
+
+/// A panic elsewhere leaves nothing half changed behind these locks.
+fn lock<T>(shared: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -42,6 +42,11 @@ pub fn disk(path: &Path) -> std::io::Result<(Mebibytes, Mebibytes)> {
     Ok((size(disk.f_blocks), size(disk.f_bavail)))
 }
 
+/// With less free on a disk of this size, the node takes no work.
+pub fn least_free_disk(size: Mebibytes) -> Mebibytes {
+    LEAST_FREE_DISK.min(Mebibytes(size.0 / 10))
+}
+
 #[derive(Clone, Copy)]
 struct Vitals {
     disk: Mebibytes,
@@ -78,7 +83,7 @@ impl Vitals {
     fn problem(self, folder: &Path, had_problem: bool) -> Option<String> {
         // Coming back takes twice the margin, so that a node on the edge does not flap.
         let margin: u8 = if had_problem { 2 } else { 1 };
-        let least_disk = LEAST_FREE_DISK.min(Mebibytes(self.disk.0 / 10));
+        let least_disk = least_free_disk(self.disk);
         if self.free_disk < least_disk * margin.into() {
             let (folder, wanted) = (folder.display(), least_disk * 2);
             Some(format!("short of disk under {folder}; it takes work again with {wanted} free"))

@@ -4,6 +4,7 @@ mod client;
 mod cluster;
 mod drivers;
 pub mod framing;
+pub mod image;
 mod jobs;
 pub mod link;
 mod monitoring;

@@ -84,6 +84,8 @@ enum Command {
     #[command(hide = true)]
     Supervisor(supervisor::Args),
     #[command(hide = true)]
+    Sandbox(images::Sandbox),
+    #[command(hide = true)]
     WatchDriver(watch_driver::Args),
 }
 
@@ -115,6 +117,7 @@ fn main() -> ExitCode {
         Command::Sim(args) => sim::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Supervisor(args) => supervisor::run(args),
+        Command::Sandbox(args) => images::sandbox(args),
         Command::WatchDriver(args) => watch_driver::run(args),
     };
     outcome.unwrap_or_else(|error| {

@@ -196,6 +196,10 @@ impl Cluster {
             let mut request = master.asks.request(request_id);
             request.resources = self.room_for(job, &request.resources);
             request.label = request.label.or_else(|| record.submission.label.clone());
+            if request.relax_locality && request.hosts.is_empty() && request.racks.is_empty() {
+                let keepers = self.images.hosts_for(&record.submission, &self.nodes);
+                request.hosts = keepers.into_iter().map(|host| (host, request.count)).collect();
+            }
             self.scheduler.apply(now, Event::Requested { job: id, id: request_id, request })?;
         }
         Ok(())

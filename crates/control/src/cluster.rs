@@ -8,6 +8,7 @@ use creel_core::{Event, NodeId, Policy, QueueConfig, Rejected, Scheduler};
 use creel_types::{ContainerId, JobId, Span, Time};
 use rustc_hash::FxHashMap;
 
+use crate::images::Images;
 use crate::job::Register;
 use crate::node_changes::NodeChanges;
 use crate::sizing::Sizer;
@@ -105,6 +106,7 @@ pub struct Cluster {
     pub(crate) settled: VecDeque<JobId>,
     pub(crate) live_jobs_by_user: BTreeMap<String, usize>,
     pub(crate) sizer: Sizer,
+    pub(crate) images: Images,
     /// The job of each driver that is watched, by user and watcher.
     pub(crate) watched_jobs: BTreeMap<(String, String), JobId>,
     pub(crate) stall_limits: BTreeMap<String, Span>,
@@ -129,6 +131,7 @@ impl Cluster {
             settled: VecDeque::new(),
             live_jobs_by_user: BTreeMap::new(),
             sizer: Sizer::default(),
+            images: Images::default(),
             watched_jobs: BTreeMap::new(),
             stall_limits: BTreeMap::new(),
             stopping: false,
@@ -189,6 +192,23 @@ impl Cluster {
 
     pub fn reload_queues(&mut self, now: Time, queues: QueueConfig) -> Result<(), Refused> {
         Ok(self.scheduler.apply(now, Event::QueuesReloaded(Box::new(queues)))?)
+    }
+
+    /// For what nodes report of images.
+    pub fn images_mut(&mut self) -> &mut Images {
+        &mut self.images
+    }
+
+    /// The digest that a reference stands for in the job, which is the first that a node has `found`.
+    pub fn pin_image(
+        &mut self,
+        job: JobId,
+        reference: &str,
+        found: Option<&str>,
+    ) -> Option<String> {
+        self.job(job).filter(|job| job.record.outcome.is_none())?;
+        let job = if found.is_some() { self.job_to_save(job) } else { self.job_mut(job) };
+        crate::images::pin(&mut job.record.submission, reference, found)
     }
 
     /// For reading the books.

@@ -236,6 +236,9 @@ impl JobRecord {
             false => "It printed nothing.".into(),
         };
         match end.cause {
+            Cause::Exited(Exit::BadLaunch(_)) if self.submission.image().is_some() => {
+                "Mend that, and submit it again.".into()
+            }
             Cause::Exited(Exit::BadLaunch(_)) => {
                 "Make sure that every node has the program and its files, and can run them.".into()
             }

@@ -91,7 +91,9 @@ impl Node {
     }
 
     fn spec(&self) -> NodeSpec {
-        let NodeInfo { name, host, rack, labels, capacity, .. } = self.record.info.clone();
+        let NodeInfo { name, host, rack, mut labels, capacity, .. } = self.record.info.clone();
+        labels.remove(NodeSpec::RUNS_IMAGES);
+        labels.extend(self.has(capability::IMAGES).then(|| NodeSpec::RUNS_IMAGES.into()));
         NodeSpec { name, host, rack, labels, capacity, runs_native: self.has(capability::NATIVE) }
     }
 }
@@ -155,6 +157,7 @@ impl Cluster {
         for job in std::mem::take(&mut node.jobs_to_clean_up) {
             self.clean_up(id, job);
         }
+        self.images.forget_pulls(id);
         self.reconcile(now, id, running, exited, absence);
         self.publish_condition(now, id);
         Ok(id)

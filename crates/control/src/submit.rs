@@ -86,6 +86,13 @@ impl Cluster {
 
     fn drafts(&self, now: Time, id: JobId, mut submission: Submission) -> Result<Drafts, Refused> {
         check(&submission)?;
+        images::check(self, &submission)?;
+        let keepers = self.images.hosts_for(&submission, &self.nodes);
+        if let Work::Native { hosts, .. } = &mut submission.work
+            && hosts.is_empty()
+        {
+            *hosts = keepers;
+        }
         submission.defer_ending_stalls();
         if !self.may_have_launched(&submission) {
             submission.remove_tag(Submission::LAUNCHER_TAG);
@@ -169,7 +176,10 @@ impl JobRecord {
         now: Time,
         spec: JobSpec,
     ) -> Result<(), Rejected> {
-        scheduler.apply(now, Event::Submitted { job: self.id, spec })?;
+        match self.submission.image() {
+            Some(_) => scheduler.submit_with_image(now, self.id, spec)?,
+            None => scheduler.apply(now, Event::Submitted { job: self.id, spec })?,
+        }
         self.launcher().map_or(Ok(()), |launcher| scheduler.set_launcher(self.id, launcher))
     }
 

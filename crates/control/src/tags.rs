@@ -26,6 +26,20 @@ impl Submission {
     pub const LIFETIME_TAG: &str = "creel-lifetime";
     /// A capability that its workers' nodes must have.
     pub const NEEDS_TAG: &str = "creel-needs";
+    /// The image of its copies, its workers or else its master. It runs only on nodes for images.
+    pub const IMAGE_TAG: &str = "creel-image";
+    /// A reference, and after a space the digest that it stands for in this job.
+    pub const DIGEST_TAG: &str = "creel-image-digest";
+
+    pub fn image(&self) -> Option<&str> {
+        self.tag(Self::IMAGE_TAG)
+    }
+
+    /// Each reference that has been resolved, with its digest.
+    pub fn pinned_images(&self) -> impl Iterator<Item = (&str, &str)> {
+        let pins = self.tags.iter().map(|tag| parts(tag)).filter(|it| it.0 == Self::DIGEST_TAG);
+        pins.filter_map(|(_, pin)| pin.rsplit_once(' '))
+    }
 
     /// Replaces any tag of that name.
     pub fn set_tag(&mut self, name: &str, value: &str) {

@@ -66,6 +66,12 @@ impl Cluster {
         let mut why = match &job.record.outcome {
             Some(outcome) => ended(&job.record, outcome),
             None if let Some(pause) = job.pause(now) => pause,
+            None if let Some(pull) = self.images.pulling(job, &self.nodes) => pull,
+            None if job.live_containers == 0
+                && let Some(lack) = images::without_runtime(self, &job.record.submission) =>
+            {
+                lack
+            }
             None => self
                 .scheduler
                 .explain(now, id)

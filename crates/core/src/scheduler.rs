@@ -40,6 +40,20 @@ impl Scheduler {
         outcome
     }
 
+    /// As [`Event::Submitted`], for a job whose nodes must be labelled [`NodeSpec::RUNS_IMAGES`](crate::NodeSpec::RUNS_IMAGES).
+    pub fn submit_with_image(
+        &mut self,
+        now: Time,
+        job: JobId,
+        spec: JobSpec,
+    ) -> Result<(), Rejected> {
+        self.state.note_event(now);
+        self.forecaster.outdate();
+        let outcome = events::submit(&mut self.state, job, spec, true);
+        self.state.sync();
+        outcome
+    }
+
     /// Books a container that is already running, even beyond its node's or queue's limit.
     pub fn adopt(&mut self, now: Time, container: Adoption) -> Result<GrantId, Rejected> {
         self.state.note_event(now);

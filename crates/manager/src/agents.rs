@@ -6,8 +6,8 @@ use std::sync::Arc;
 use creel_api::link::extended::{self, Order, Report};
 use creel_api::link::{self, FromAgent, ToAgent, Welcome};
 use creel_core::NodeId;
-use creel_types::Span;
 use creel_types::node::Absence;
+use creel_types::{JobId, Span};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
@@ -100,6 +100,11 @@ async fn listen(
                     news.push(News::Finished((report, course).into()))
                 }
                 Report::Fetching { container, .. } => news.push(News::Fetching(container)),
+                Report::Pulling(job, progress) => news.push(News::Pulling(job, progress)),
+                Report::Images(references) => news.push(News::Images(references)),
+                Report::Resolve { job, reference, found } => {
+                    resolve(term, link, job, reference, found)
+                }
                 _ => {}
             }
         }
@@ -107,6 +112,11 @@ async fn listen(
         term.engine.keep_pace().await;
     }
     Ok(())
+}
+
+fn resolve(term: &Term, link: &Arc<Link>, job: JobId, reference: String, found: Option<String>) {
+    let link = link.clone();
+    term.engine.tell(move |state, _| state.pin_image(link, job, reference, found));
 }
 
 pub fn tell(term: &Term, node: NodeId, link: &Arc<Link>, news: Vec<News>) {

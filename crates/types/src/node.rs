@@ -40,6 +40,8 @@ pub mod capability {
     pub const SPARK_SHUFFLE: &str = "spark-shuffle";
     /// And to one that has none.
     pub const OPEN_SPARK_SHUFFLE: &str = "open-spark-shuffle";
+    /// Runs containers in OCI images.
+    pub const IMAGES: &str = "images";
     /// Can host YARN's auxiliary services, as a stock NodeManager does.
     pub const JAVA_SERVICES: &str = "java-services";
 }

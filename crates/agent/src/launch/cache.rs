@@ -9,7 +9,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use creel_storage::Identity;
 use creel_types::{JobId, Mebibytes};
@@ -21,8 +21,8 @@ use super::source::Source;
 use super::{Failure, make_for};
 use crate::account::blocking_as;
 use crate::folder::{Folder, make_passable, make_private};
-use crate::machine;
 use crate::supervisor::protocol::Terms;
+use crate::{lock, machine};
 
 /// In an entry: what was fetched, and a file with its size whose date is that of its last use.
 const CONTENT: &str = "content";
@@ -50,10 +50,6 @@ enum Audience {
     Everyone,
     User,
     Job,
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Cache {
@@ -104,9 +100,37 @@ impl Cache {
         };
         fetch().map(|content| content.join(source.name())).map_err(|error| {
             let blame =
-                if is_local_trouble(&error) { Failure::of_node } else { Failure::of_request };
+                if Self::is_local_trouble(&error) { Failure::of_node } else { Failure::of_request };
             blame(error.context(format!("cannot fetch {}", source.address.path)))
         })
+    }
+
+    /// The folder of that name, which only the agent may enter. If there is none, `write` fills
+    /// one and gives its size. It stays until the job ends, at least.
+    pub fn keep(
+        &self,
+        name: &[&str],
+        job: JobId,
+        write: impl FnOnce(&Path) -> anyhow::Result<u64>,
+    ) -> anyhow::Result<PathBuf> {
+        let content = self.fill(self.named(name), job, |content| write(content).map(Some))?;
+        Ok(content.expect("it is written or fails"))
+    }
+
+    pub fn has(&self, name: &[&str]) -> bool {
+        self.named(name).exists()
+    }
+
+    fn named(&self, name: &[&str]) -> PathBuf {
+        let digest = Sha1::digest(serde_json::to_vec(name).expect("it is plain data"));
+        self.folder.cache().join(format!("{digest:x}"))
+    }
+
+    /// Whether the fault is with the node's disk.
+    pub fn is_local_trouble(error: &anyhow::Error) -> bool {
+        use io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+        causes.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem))
     }
 
     fn entry(&self, audience: Audience, source: &Source, job: JobId, reader: &Identity) -> PathBuf {
@@ -246,10 +270,4 @@ fn names_in(folder: &Path) -> impl Iterator<Item = OsString> + use<> {
 
 fn is_draft(name: &OsString) -> bool {
     name.as_encoded_bytes().starts_with(DRAFT.as_bytes())
-}
-
-fn is_local_trouble(error: &anyhow::Error) -> bool {
-    use io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
-    causes.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem))
 }

@@ -21,7 +21,7 @@ const FOR_YARN: &[&str] = &[
     ARENAS,
 ];
 /// Unbounded, glibc's arenas swell a JVM that has many threads. Hadoop allows four.
-const ARENAS: &str = "MALLOC_ARENA_MAX";
+pub const ARENAS: &str = "MALLOC_ARENA_MAX";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 type Variables = BTreeMap<String, String>;

@@ -3,6 +3,7 @@
 mod cache;
 mod environment;
 mod heap;
+mod runtime;
 mod script;
 mod shipping;
 mod source;
@@ -19,8 +20,10 @@ use creel_types::{ContainerId, Mebibytes};
 
 pub use self::cache::Cache;
 use self::environment::Inherited;
+use self::runtime::Runtime;
 use crate::disks::Disks;
 use crate::folder::{Folder, make_passable, make_private};
+use crate::images::Images;
 use crate::machine;
 use crate::supervisor::protocol::{Spawn, Terms};
 
@@ -73,6 +76,7 @@ pub struct Launcher {
     inherited: Inherited,
     pub disks: Disks,
     pub cache: Cache,
+    pub images: Option<Images>,
 }
 
 impl Launcher {
@@ -80,14 +84,27 @@ impl Launcher {
         folder: Folder,
         disks: Disks,
         cache: Cache,
+        images: Option<Images>,
         node: NodeInfo,
         log_cap: Mebibytes,
     ) -> Self {
-        Self { folder, node, log_cap, inherited: Inherited::from_agent(), disks, cache }
+        Self { folder, node, log_cap, inherited: Inherited::from_agent(), disks, cache, images }
     }
 
+    /// A native copy that has nothing to wait for.
     pub fn native(
         &self,
+        terms: Terms,
+        arguments: Vec<String>,
+        given: BTreeMap<String, String>,
+        directory: Option<PathBuf>,
+    ) -> Result<Spawn, Failure> {
+        self.native_for(&Runtime::Host, terms, arguments, given, directory)
+    }
+
+    fn native_for(
+        &self,
+        runtime: &Runtime,
         mut terms: Terms,
         mut arguments: Vec<String>,
         given: BTreeMap<String, String>,
@@ -95,10 +112,18 @@ impl Launcher {
     ) -> Result<Spawn, Failure> {
         let directory = directory.map_or_else(|| self.make_own_folder(&terms), Ok)?;
         heap::fit(&mut arguments, &mut terms);
-        let mut environment = self.inherited.basics(&terms);
+        let mut environment = runtime.inherit(&self.inherited, &terms);
         environment.extend(given);
         environment.extend(environment::gpus(&terms, &self.node));
-        Ok(Spawn { terms, arguments, environment, directory, log_cap: self.log_cap, limit: None })
+        Ok(Spawn {
+            terms,
+            arguments,
+            environment,
+            directory,
+            log_cap: self.log_cap,
+            limit: None,
+            is_sandbox: false,
+        })
     }
 
     /// The job's folder stays the agent's, so that nothing the agent makes in it can be diverted.

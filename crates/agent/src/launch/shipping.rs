@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use creel_api::ShippedFile;
+use creel_api::image::Image;
 use creel_storage::{Address, Identity};
 use creel_yarn::messages::{LocalResource, LocalResourceType, StringLocalResourceMap, Url};
 
+use super::runtime::{Belongings, Runtime};
 use super::{Failure, Launcher};
 use crate::account::{acting_as, blocking_as};
 use crate::supervisor::protocol::{Spawn, Terms};
 
-fn as_resource(
+pub(super) fn as_resource(
     ShippedFile { address, name, unpack }: ShippedFile,
 ) -> Result<StringLocalResourceMap, Failure> {
     let Address { scheme, authority, path } = address.parse().map_err(Failure::of_request)?;
@@ -27,20 +29,22 @@ fn as_resource(
 }
 
 impl Launcher {
-    /// A native copy that runs in its own folder, among `files`.
+    /// A native copy that runs in its own folder, among `files`, and perhaps in an image.
     pub async fn native_with(
         self: Arc<Self>,
         files: Vec<ShippedFile>,
         terms: Terms,
         arguments: Vec<String>,
-        given: BTreeMap<String, String>,
+        mut given: BTreeMap<String, String>,
     ) -> Result<Spawn, Failure> {
-        let spawn = self.native(terms, arguments, given.clone(), None)?;
         let fetch = move || {
+            let runtime = Runtime::choose(self.images.as_ref(), Image::take_from(&mut given))?;
+            let spawn = self.native_for(&runtime, terms, arguments, given.clone(), None)?;
             let files = files.into_iter().map(as_resource).collect::<Result<Vec<_>, _>>()?;
-            let reader = Identity { user: &spawn.terms.grant.user, environment: &given };
-            self.ship(&files, &spawn.terms, &reader, &spawn.directory)?;
-            Ok(spawn)
+            let user = spawn.terms.grant.user.clone();
+            let reader = Identity { user: &user, environment: &given };
+            let files = self.ship(&files, &spawn.terms, &reader, &spawn.directory)?;
+            runtime.wrap(spawn, Belongings { files, ..Belongings::default() }, &reader, &self.cache)
         };
         acting_as(None, fetch).await?
     }
@@ -52,13 +56,13 @@ impl Launcher {
         terms: &Terms,
         reader: &Identity,
         own: &Path,
-    ) -> Result<(), Failure> {
+    ) -> Result<Vec<PathBuf>, Failure> {
         let fetch = |file: &StringLocalResourceMap| {
             self.cache.fetch(&file.value.clone().unwrap_or_default(), terms, reader)
         };
         let fetched = files.iter().map(fetch).collect::<Result<Vec<_>, _>>()?;
         blocking_as(terms.account.as_ref(), || {
-            files.iter().zip(fetched).try_for_each(|(file, fetched)| match Path::new(file.key()) {
+            files.iter().zip(&fetched).try_for_each(|(file, fetched)| match Path::new(file.key()) {
                 // As MapReduce ships `-libjars`: each of a folder's files goes by its own name.
                 name if name.ends_with("*") => {
                     fs::read_dir(fetched).map_err(Failure::of_request)?.try_for_each(|entry| {
@@ -66,9 +70,10 @@ impl Launcher {
                         link(own, entry.file_name().as_ref(), &entry.path())
                     })
                 }
-                name => link(own, name, &fetched),
+                name => link(own, name, fetched),
             })
-        })?
+        })??;
+        Ok(fetched)
     }
 }
 

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use creel_api::image::Image;
 use creel_storage::Identity;
 use creel_yarn::ClusterId;
 use creel_yarn::messages::{AmrmTokenIdentifier, ContainerLaunchContext, Credentials};
 use creel_yarn::tokens::Identifier;
 
+use super::runtime::{Belongings, Runtime};
 use super::{Failure, Launcher, environment, heap, make_for, script};
 use crate::account::{acting_as, blocking_as};
 use crate::folder::replace;
@@ -20,24 +22,11 @@ use crate::{logs, shuffle};
 
 const SCRIPT: &str = ".creel-launch.sh";
 const TOKENS: &str = ".creel-tokens";
-const RUNTIME: &str = "YARN_CONTAINER_RUNTIME_TYPE";
 
 struct Places {
     own: PathBuf,
     logs: PathBuf,
     scratch: Vec<PathBuf>,
-}
-
-/// On the host it would run with other libraries and see other files than its user meant.
-fn refuse_images(context: &ContainerLaunchContext) -> Result<(), Failure> {
-    let asked = context.environment.iter().rfind(|entry| entry.key() == RUNTIME);
-    match asked.map(|entry| entry.value().trim()).filter(|it| !["", "default"].contains(it)) {
-        Some(runtime) => Err(Failure::of_request(format!(
-            "it asks for the container runtime `{runtime}`, and Creel's agents run no images; \
-             leave out {RUNTIME} to run on the host, and ship its environment with --archives"
-        ))),
-        None => Ok(()),
-    }
 }
 
 impl Launcher {
@@ -56,7 +45,8 @@ impl Launcher {
         mut context: ContainerLaunchContext,
         cluster: ClusterId,
     ) -> Result<Spawn, Failure> {
-        refuse_images(&context)?;
+        let wanted = Image::of_yarn(context.environment.iter().map(|it| (it.key(), it.value())));
+        let runtime = Runtime::choose(self.images.as_ref(), wanted)?;
         let (job, places) = (terms.id().job, self.make_places(&terms)?);
         shuffle::enrol(&self.folder, &terms, &context)?;
         heap::fit(&mut context.command, &mut terms);
@@ -74,16 +64,28 @@ impl Launcher {
             fs::create_dir_all(own.join("tmp"))
         })??;
 
-        let reader = Identity { user: &terms.grant.user, environment: &given };
-        self.ship(&context.local_resources, &terms, &reader, own)?;
+        let user = terms.grant.user.clone();
+        let reader = Identity { user: &user, environment: &given };
+        let files = self.ship(&context.local_resources, &terms, &reader, own)?;
         if terms.role == Role::Master {
             let staging = || Staging::of(&terms, &cluster.application_name(job), &reader, own);
             blocking_as(account, staging)?.map(|it| it.note(&self.folder, job)).transpose()?;
         }
-        let mut environment = self.inherited.basics(&terms);
-        environment.extend(self.inherited.for_yarn.clone().into_iter().chain(ours));
+        let environment =
+            runtime.inherit(&self.inherited, &terms).into_iter().chain(ours).collect();
         let (arguments, log_cap) = (vec!["bash".into(), SCRIPT.into()], self.log_cap);
-        Ok(Spawn { terms, arguments, environment, directory: places.own, log_cap, limit: None })
+        let Places { own: directory, logs, mut scratch } = places;
+        let spawn = Spawn {
+            terms,
+            arguments,
+            environment,
+            directory,
+            log_cap,
+            limit: None,
+            is_sandbox: false,
+        };
+        scratch.push(logs);
+        runtime.wrap(spawn, Belongings { folders: scratch, files }, &reader, &self.cache)
     }
 
     fn make_places(&self, terms: &Terms) -> io::Result<Places> {

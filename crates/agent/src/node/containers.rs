@@ -1,5 +1,6 @@
 //! A container's life on the node: reserved, prepared, running, examined, reported.
 
+use creel_api::image::Image;
 use creel_api::link::extended::Report;
 use creel_api::link::{FromAgent, Grant, Program};
 use creel_types::node::{Course, Exit, ExitReport, Stop, TimeLimit, capability};
@@ -47,7 +48,9 @@ impl Node {
     pub(super) fn launch(&mut self, grant: Grant, program: Program, riders: Riders) {
         let container = grant.container;
         match program {
-            Program::Native { arguments, environment, files, .. } if !files.is_empty() => {
+            Program::Native { arguments, environment, files, .. }
+                if !files.is_empty() || Image::is_in(&environment) =>
+            {
                 let Some(terms) = self.admit(grant, Role::Native, riders) else { return };
                 let spawn = self.launcher.clone().native_with(files, terms, arguments, environment);
                 self.await_spawn(container, spawn);
@@ -238,6 +241,10 @@ impl Node {
             self.info.capabilities.insert(capability::RIGHT_SIZE.into());
         } else {
             self.info.capabilities.remove(capability::RIGHT_SIZE);
+        }
+        self.info.capabilities.remove(capability::IMAGES);
+        if self.launcher.images.is_some() && hello.revision >= 1 {
+            self.info.capabilities.insert(capability::IMAGES.into());
         }
         hello.ended.into_iter().for_each(|ended| self.examine(ended));
         let with_supervisor =

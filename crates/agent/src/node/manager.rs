@@ -142,6 +142,10 @@ impl Node {
                 self.lower(container, reserved);
                 Ok(())
             }
+            extended::Order::Resolved { job, reference, digest } => {
+                self.launcher.images.as_ref().map(|it| it.registrar.hear(job, reference, digest));
+                Ok(())
+            }
             extended::Order::Welcome { welcome, strangers } => {
                 self.on_welcome(welcome)?;
                 if !strangers.is_empty() && self.record.last_job >= Some(strangers.start) {
@@ -219,6 +223,7 @@ impl Node {
         self.save_record();
         self.report_timer = timer(welcome.report_interval.into());
         self.slots.values().filter_map(Slot::watch).for_each(|watch| watch.repeat_findings());
+        self.launcher.images.iter().for_each(|images| images.registrar.tell_kept());
 
         if let Rpc::Serving(keys) = &self.rpc {
             keys.send_replace(welcome);

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use creel_api::Client;
+use creel_api::link::extended::Report;
 use creel_api::link::{FromAgent, Welcome};
 use creel_types::node::{Course, ExitReport, NodeInfo};
 use creel_types::{ContainerId, JobId, Span};
@@ -94,6 +95,7 @@ struct Node {
 
     rpc: Rpc,
     requests: mpsc::UnboundedReceiver<Request>,
+    image_reports: mpsc::UnboundedReceiver<Report>,
     /// Servers and slow work. All end with the node.
     tasks: JoinSet<Done>,
     report_timer: Interval,
@@ -112,6 +114,7 @@ enum Input {
     Manager(manager::News),
     Supervisor(Option<crate::supervisor::protocol::Event>),
     Master(Request),
+    Images(Report),
     Done(Done),
     TimeToReport,
     TimeToSurvey,
@@ -132,6 +135,7 @@ impl Node {
             news = self.manager.next() => Input::Manager(news),
             event = self.supervisor.next() => Input::Supervisor(event),
             Some(request) = self.requests.recv() => Input::Master(request),
+            Some(report) = self.image_reports.recv() => Input::Images(report),
             Some(done) = self.tasks.join_next() => Input::Done(done.unwrap_or(Done::Nothing)),
             _ = self.report_timer.tick() => Input::TimeToReport,
             _ = self.survey_timer.tick(), if !self.surveying => Input::TimeToSurvey,
@@ -147,6 +151,7 @@ impl Node {
                 self.replace_supervisor().await?;
             }
             Input::Master(request) => self.on_master(request),
+            Input::Images(report) => self.manager.send(report),
             Input::Done(Done::Prepared(container, spawn)) => {
                 self.on_prepared(container, spawn.map(|spawn| *spawn))
             }

@@ -17,6 +17,7 @@ use super::{Done, Node, Rpc, manager, timer};
 use crate::disks::Disks;
 use crate::folder::Folder;
 use crate::gpus::Gpus;
+use crate::images::{Images, Registrar};
 use crate::launch::{Cache, Launcher};
 use crate::supervisor::link;
 use crate::watch::SURVEY_INTERVAL;
@@ -80,12 +81,18 @@ impl Node {
             Done::Nothing
         });
         let (request_sender, requests) = mpsc::unbounded_channel();
+        let (reporter, image_reports) = mpsc::unbounded_channel();
+        let images = options
+            .images
+            .clone()
+            .map(|policy| Images::new(policy, folder.clone(), Registrar::new(reporter)));
         let mut node = Self {
             problem: machine::problem(folder.root(), false).or(disks.problem()),
             launcher: Arc::new(Launcher::new(
                 folder.clone(),
                 disks,
                 cache,
+                images,
                 info.clone(),
                 config.log_cap,
             )),
@@ -105,6 +112,7 @@ impl Node {
             closing: false,
             rpc: Rpc::Bound(rpc, request_sender),
             requests,
+            image_reports,
             tasks,
             report_timer: timer(SURVEY_INTERVAL),
             survey_timer: timer(SURVEY_INTERVAL),

@@ -11,7 +11,7 @@ use crate::staging::Staging;
 
 impl Node {
     pub(super) fn sweep_container(&mut self, container: ContainerId) {
-        self.remove(vec![self.folder.container(container)]);
+        self.remove(vec![self.folder.container(container), self.folder.bundle(container)]);
         self.sweep_if_over(container.job);
     }
 
@@ -23,6 +23,7 @@ impl Node {
 
     fn sweep_if_over(&mut self, job: JobId) {
         let is_over = self.containers_of(job).next().is_none() && self.ended_jobs.remove(&job);
+        self.launcher.images.iter().filter(|_| is_over).for_each(|images| images.forget(job));
         if !is_over || !self.folder.job(job).exists() {
             return;
         }
@@ -32,6 +33,9 @@ impl Node {
             Staging::clear(&folder, job);
             remove_all(launcher.disks.scratch(job).into_iter().chain([folder.job(job)]));
             had_pins.then(|| launcher.cache.trim());
+            if let Some(images) = launcher.images.as_ref().filter(|_| had_pins) {
+                images.registrar.tell_kept();
+            }
             Done::Nothing
         });
     }
@@ -48,6 +52,7 @@ impl Node {
         let is_idle = |job| self.containers_of(job).all(is_server);
         for job in Vec::from_iter(self.folder.jobs().filter(|&job| is_stale(job) && is_idle(job))) {
             self.drop_shuffle_server(job);
+            self.launcher.images.iter().for_each(|images| images.forget(job));
             remove_all(self.launcher.disks.scratch(job));
             remove_all([self.folder.job_logs(job), self.folder.job(job)]);
         }

@@ -17,7 +17,7 @@ use crate::tree::Tree;
 
 pub const VERSION: u32 = 1;
 /// Counts what was added within the version. From 1, a supervisor answers [`Order::Ping`], keeps
-/// time limits, reports courses, and records a start before it makes it.
+/// time limits, reports courses, starts sandboxes, and records a start before it makes it.
 pub const REVISION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -74,6 +74,9 @@ pub struct Spawn {
     pub log_cap: Mebibytes,
     #[serde(default)]
     pub limit: Option<TimeLimit>,
+    /// It is a sandbox, which starts with the supervisor's rights and gives its command the account's.
+    #[serde(default)]
+    pub is_sandbox: bool,
 }
 
 /// All that a later agent needs to know of a container. It holds no secret.

@@ -37,7 +37,8 @@ pub fn spawn(order: &Spawn, doors: Option<Arc<[File]>>) -> Result<Child, Failure
     };
     let start = || {
         let directory = CString::new(order.directory.as_os_str().as_bytes())?;
-        let become_user = order.terms.account.as_ref().map(Account::becomer);
+        let become_user =
+            order.terms.account.as_ref().filter(|_| !order.is_sandbox).map(Account::becomer);
         let has_lent = order.terms.has_lent();
         let confine = move || {
             setsid()?;

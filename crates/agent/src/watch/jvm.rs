@@ -23,6 +23,8 @@ const LARGEST_ANSWER: u64 = 8 << 20;
 
 pub struct Jvm {
     pub pid: i32,
+    /// What it calls itself, which in an image is another number.
+    own_pid: i32,
     counters: Option<Counters>,
     /// A JVM that forbids attaching prints a dump to its own log at each try, so it gets one.
     signalled: AtomicBool,
@@ -35,6 +37,7 @@ impl Jvm {
             |process: &Process| process.exe().is_ok_and(|program| program.ends_with("java"));
         let jvms = processes(pids).filter(is_java).map(|process| Self {
             pid: process.pid,
+            own_pid: own_pid(&process),
             counters: find_counters(&process),
             signalled: AtomicBool::new(false),
         });
@@ -99,12 +102,13 @@ impl Jvm {
         })
     }
 
-    fn socket(&self) -> String {
-        format!("/tmp/.java_pid{}", self.pid)
+    /// One of the files by which it is attached to, in the `/tmp` that it sees.
+    fn file(&self, kind: &str) -> String {
+        format!("/proc/{}/root/tmp/.{kind}_pid{}", self.pid, self.own_pid)
     }
 
     fn connect(&self) -> Option<UnixStream> {
-        let socket = UnixStream::connect(self.socket()).ok()?;
+        let socket = UnixStream::connect(self.file("java")).ok()?;
         // Anyone can make a socket of that name.
         (getsockopt(&socket, PeerCredentials).ok()?.pid() == self.pid).then_some(socket)
     }
@@ -119,7 +123,7 @@ impl Jvm {
         {
             return None;
         }
-        let request = format!("/tmp/.attach_pid{}", self.pid);
+        let request = self.file("attach");
         let _ = File::create_new(&request);
         send(self.pid, Signal::QUIT);
         let pause = Duration::from_millis(50);
@@ -136,22 +140,27 @@ impl Drop for Jvm {
     /// A JVM that is killed leaves its socket behind.
     fn drop(&mut self) {
         if self.signalled.load(Ordering::Relaxed) && Process::new(self.pid).is_err() {
-            let _ = fs::remove_file(self.socket());
+            let _ = fs::remove_file(format!("/tmp/.java_pid{}", self.pid));
         }
     }
 }
 
+fn own_pid(process: &Process) -> i32 {
+    process.status().ok().and_then(|status| status.nspid?.pop()).unwrap_or(process.pid)
+}
+
 /// The process's own map names the file, whatever its user, and rules out a dead JVM's.
 fn find_counters(process: &Process) -> Option<Counters> {
+    let name = own_pid(process).to_string();
     let path = process.maps().ok()?.into_iter().find_map(|map| match map.pathname {
         MMapPath::Path(path)
-            if path.to_str()?.contains("/hsperfdata_")
-                && path.ends_with(process.pid.to_string()) =>
+            if path.to_str()?.contains("/hsperfdata_") && path.ends_with(&name) =>
         {
             Some(path)
         }
         _ => None,
     })?;
+    let path = format!("/proc/{}/root{}", process.pid, path.display());
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK;
     Counters::open(File::options().read(true).custom_flags(flags.bits() as i32).open(path).ok()?)
 }

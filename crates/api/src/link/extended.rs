@@ -34,6 +34,16 @@ pub enum Report {
         container: ContainerId,
         at: Time,
     },
+    /// Asks which digest the reference stands for in this job. The first that is `found` counts.
+    Resolve {
+        job: JobId,
+        reference: String,
+        found: Option<String>,
+    },
+    /// How much of the job's image is here, of how much. `None` once the pull is over.
+    Pulling(JobId, Option<(Mebibytes, Mebibytes)>),
+    /// All the references whose images the node keeps.
+    Images(Vec<String>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,6 +51,12 @@ pub enum Report {
 #[non_exhaustive]
 pub enum Order {
     Plain(ToAgent),
+    /// Answers [`Report::Resolve`], once the digest is stored.
+    Resolved {
+        job: JobId,
+        reference: String,
+        digest: Option<String>,
+    },
     /// No job with a number in `strangers` has run on this node. Files under such a number are from
     /// a past that the manager has lost, as when its folder was put back, and must go.
     Welcome {
@@ -76,6 +92,9 @@ impl Message for Report {
             Self::Hello(hello, _) => FromAgent::Hello(hello),
             Self::Exited(report, _) => FromAgent::Exited(report),
             Self::Fetching { container, at } => FromAgent::Started { container, at },
+            Self::Resolve { .. } | Self::Pulling(..) | Self::Images(_) => {
+                FromAgent::Usage(Vec::new())
+            }
         }
     }
 }
@@ -93,6 +112,7 @@ impl Message for Order {
         match self {
             Self::Plain(message) | Self::Limited(message, _) | Self::Lent(message, ..) => message,
             Self::Lower(..) => ToAgent::Ping,
+            Self::Resolved { .. } => ToAgent::Ping,
             Self::Welcome { welcome, .. } => ToAgent::Welcome(welcome),
         }
     }

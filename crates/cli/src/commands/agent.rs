@@ -68,7 +68,7 @@ pub struct Args {
     /// A folder on each disk that YARN jobs may use as scratch space [default: within --dir]
     #[arg(long, value_name = "FOLDER", value_delimiter = ',')]
     scratch: Vec<PathBuf>,
-    /// How much is kept of the files that jobs share. What running jobs use is never removed
+    /// How much is kept of images, and of the files that jobs share. What running jobs use is never removed
     #[arg(long, default_value_t = Options::default().cache_size, value_name = "SIZE")]
     cache_size: Mebibytes,
     /// For Spark's external shuffle: the jobs' spark.shuffle.service.port
@@ -83,6 +83,8 @@ pub struct Args {
     allow_root: bool,
     #[command(flatten)]
     logging: Logging,
+    #[command(flatten)]
+    images: super::images::Args,
 }
 
 #[derive(Clone, Copy)]
@@ -142,6 +144,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let mut options = Options::default();
     options.scratch = args.scratch.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
     options.cache_size = args.cache_size;
+    options.images = args.images.policy()?;
     options.spark_shuffle = SparkShuffle::new(args.spark_shuffle_port, args.open_spark_shuffle);
     let config = Config {
         host: advertised_host(args.host, args.bind)?,

@@ -5,6 +5,7 @@ pub mod audit;
 pub mod completions;
 pub mod doctor;
 pub mod env;
+pub mod images;
 pub mod job;
 pub mod jobs;
 pub mod kill;

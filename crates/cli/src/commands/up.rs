@@ -63,6 +63,8 @@ pub struct Args {
     /// Run this with the cluster's environment, stop the cluster, and exit with its status
     #[arg(last = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    images: super::images::Args,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -222,6 +224,7 @@ impl Cluster<'_> {
     fn start_agents(&mut self) -> Result<()> {
         let mut options = creel_agent::Options::default();
         options.spark_shuffle = SparkShuffle::new(self.args.spark_shuffle_port, false);
+        options.images = self.args.images.policy()?;
         for name in node_names(self.args) {
             let local =
                 creel_agent::Config::local(self.dir.join(&name), name, own_command("supervisor")?);

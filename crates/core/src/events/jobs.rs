@@ -10,15 +10,20 @@ use crate::policy::{feasibility, limits, run_time};
 use crate::round::{State, holds, placeholders, start};
 use crate::{Adoption, Demand, GrantId, JobSpec, Rejected};
 
-pub fn submit(state: &mut State, id: JobId, spec: JobSpec) -> Result<(), Rejected> {
+pub fn submit(
+    state: &mut State,
+    id: JobId,
+    spec: JobSpec,
+    needs_images: bool,
+) -> Result<(), Rejected> {
     if state.ledger.slot(id).is_ok() {
         return Err(Rejected::DuplicateJob(id));
     }
     entries::refresh_limits(&mut state.ledger);
-    let queue = enter_queue(state, &spec)?;
+    let queue = enter_queue(state, &spec, needs_images)?;
     let first = NewRequest::first(&spec.demand, spec.gang, &state.ledger.queues[queue].settings);
     let (since, has_started) = (spec.submitted, matches!(spec.demand, Demand::Started { .. }));
-    let slot = entries::add_job(&mut state.ledger, id, spec, queue);
+    let slot = entries::add_job(&mut state.ledger, id, spec, queue, needs_images);
     entries::refresh_limits(&mut state.ledger);
     let predicted = run_time::for_order(&state.peek(), &state.ledger.jobs[slot]);
     entries::predict(&mut state.ledger, slot, predicted);
@@ -31,21 +36,22 @@ pub fn submit(state: &mut State, id: JobId, spec: JobSpec) -> Result<(), Rejecte
 }
 
 /// Finds or creates the job's leaf, if that lets it in.
-fn enter_queue(state: &mut State, spec: &JobSpec) -> Result<QueueId, Rejected> {
+fn enter_queue(state: &mut State, spec: &JobSpec, needs_images: bool) -> Result<QueueId, Rejected> {
     let books = &state.ledger;
     let route = match spec.restored {
         true => routing::restored_route(books, spec),
         false => routing::find_route(books, spec)?,
     };
-    feasibility::check_job(books, route.nearest(), spec)?;
+    feasibility::check_job(books, route.nearest(), spec, needs_images)?;
     let path = match route {
         Route::Leaf(leaf) => return Ok(leaf),
         Route::Create { path, .. } => path,
     };
     entries::create_leaf(&mut state.ledger, path.clone());
     // A template may give the leaf tighter limits than its parent's.
-    let leaf = routing::find_leaf(&state.ledger, &path)
-        .and_then(|leaf| feasibility::check_job(&state.ledger, leaf, spec).map(|()| leaf));
+    let leaf = routing::find_leaf(&state.ledger, &path).and_then(|leaf| {
+        feasibility::check_job(&state.ledger, leaf, spec, needs_images).map(|()| leaf)
+    });
     leaf.inspect_err(|_| entries::discard_leaf(&mut state.ledger))
 }
 
@@ -58,7 +64,7 @@ fn begin(
 ) {
     let (now, is_native) = (state.ledger.now, state.ledger.jobs[slot].is_native);
     state.ledger.job_notes(slot).awaits_admit = first.is_none() && !has_started && !is_native;
-    match first {
+    match first.map(|first| first.needing_images(state.ledger.jobs[slot].needs_images)) {
         Some(first) => requests::add(state, slot, first, since),
         None if has_started => entries::mark_started(&mut state.ledger, slot, now),
         None => state.agenda.to_convert.push(slot),

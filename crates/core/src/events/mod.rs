@@ -5,7 +5,7 @@ mod jobs;
 mod requests;
 
 pub use self::cluster::{reload, set_on_demand};
-pub use self::jobs::adopt;
+pub use self::jobs::{adopt, submit};
 use crate::ledger::entries;
 use crate::policy::routing;
 use crate::round::State;
@@ -17,7 +17,7 @@ pub fn apply(state: &mut State, event: Event) -> Result<(), Rejected> {
         Event::NodeUpdated { node, spec } => cluster::update_node(state, node, spec)?,
         Event::NodeStateChanged { node, state: new } => cluster::set_node_state(state, node, new)?,
         Event::QueuesReloaded(config) => reload(state, *config)?,
-        Event::Submitted { job, spec } => jobs::submit(state, job, spec)?,
+        Event::Submitted { job, spec } => jobs::submit(state, job, spec, false)?,
         Event::Requested { job, id, request } => {
             requests::replace(state, state.ledger.slot(job)?, id, request)?
         }

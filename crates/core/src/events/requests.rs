@@ -25,6 +25,7 @@ pub fn replace(
         old.into_iter().for_each(|id| start::withdraw(state, id));
         return Ok(());
     };
+    let new = new.needing_images(job.needs_images);
     let is_same = |&id: &RequestSlot| {
         let key = books.shape_of(id).key;
         (key.count, key.master) == (new.together, None) && *books.sizes.key(key.size) == new.size

@@ -35,8 +35,13 @@ fn need(view: &View, id: RequestSlot) -> String {
         Role::Worker => "worker",
     };
     let master = key.master.map(|it| format!("a master of {} and ", view.sizes[it].resources));
-    let label = size.label.as_ref().map(|label| format!(" on nodes labelled `{label}`"));
-    let (master, label) = (master.unwrap_or_default(), label.unwrap_or_default());
+    let label = match (&size.label, size.needs_images) {
+        (Some(label), true) => format!(" on nodes labelled `{label}` that run images"),
+        (Some(label), false) => format!(" on nodes labelled `{label}`"),
+        (None, true) => " on nodes that run images".into(),
+        (None, false) => String::new(),
+    };
+    let master = master.unwrap_or_default();
     let at_once = if key.is_single() { "" } else { " at once" };
     format!(
         "{master}{} of {}{label}{at_once}",

@@ -120,6 +120,11 @@ pub struct NodeSpec {
     pub runs_native: bool,
 }
 
+impl NodeSpec {
+    /// The label of a node that can run container images.
+    pub const RUNS_IMAGES: &str = "creel:images";
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NodeState {
     Ready,

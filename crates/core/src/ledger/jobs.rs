@@ -25,6 +25,7 @@ pub struct Job {
     pub stage: Stage,
     pub priority: i32,
     pub is_native: bool,
+    pub needs_images: bool,
     pub is_gang: bool,
     pub is_preemptible: bool,
     pub is_spread: bool,
@@ -85,6 +86,7 @@ impl Job {
         spec: JobSpec,
         (queue, settings): (QueueId, &Settings),
         account: AccountId,
+        needs_images: bool,
     ) -> Self {
         let time_limit =
             spec.time_limit.or(settings.default_time_limit).or(settings.max_time_limit);
@@ -99,6 +101,7 @@ impl Job {
             stage: Stage::Backlogged,
             priority: default_priority.unwrap_or(spec.priority),
             is_native: matches!(spec.demand, Demand::Native(_) | Demand::Started { native: true }),
+            needs_images,
             is_gang: spec.gang,
             is_preemptible: spec.preemptible,
             is_spread: spec.spread,

@@ -82,6 +82,7 @@ impl PoolKind {
         let label = size.label.as_ref();
         let mut reserved = self.labels.intersection(exclusive).peekable();
         (self.runs_native || !size.is_native)
+            && (!size.needs_images || self.labels.contains(NodeSpec::RUNS_IMAGES))
             && label.is_none_or(|label| self.labels.contains(label))
             && (reserved.peek().is_none() || reserved.any(|name| Some(name) == label))
     }

@@ -47,12 +47,19 @@ pub struct NewRequest {
 }
 
 impl NewRequest {
+    pub fn needing_images(mut self, needs_images: bool) -> Self {
+        self.size.needs_images = needs_images;
+        self.master.iter_mut().for_each(|master| master.needs_images = needs_images);
+        self
+    }
+
     /// What a job needs in order to start, if it needs anything.
     pub fn first(demand: &Demand, is_gang: bool, settings: &Settings) -> Option<Self> {
         let size = |resources: &Resources, label: &Option<String>, role| SizeKey {
             resources: resources.clone(),
             label: label_or_default(label, settings),
             is_native: false,
+            needs_images: false,
             role,
         };
         let once = |id, size, master, together| Self {
@@ -91,8 +98,13 @@ impl NewRequest {
         settings: &Settings,
     ) -> Option<Self> {
         let Request { count, resources, role, label, hosts, racks, relax_locality } = request;
-        let size =
-            SizeKey { resources, label: label_or_default(&label, settings), is_native, role };
+        let size = SizeKey {
+            resources,
+            label: label_or_default(&label, settings),
+            is_native,
+            needs_images: false,
+            role,
+        };
         let (together, times) =
             if is_gang && role == Role::Worker { (count, 1) } else { (1, count) };
         let locality = (!hosts.is_empty() || !racks.is_empty()).then(|| {

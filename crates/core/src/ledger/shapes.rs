@@ -21,6 +21,7 @@ pub struct SizeKey {
     pub resources: Resources,
     pub label: Option<String>,
     pub is_native: bool,
+    pub needs_images: bool,
     pub role: Role,
 }
 

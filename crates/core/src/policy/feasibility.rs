@@ -8,14 +8,19 @@ use crate::ledger::{Amounts, Books, CPU, Group, MEMORY, NewRequest, Offer, SizeK
 use crate::{JobSpec, Rejected};
 
 /// Whether the queue lets the job in. One that is restored was let in before.
-pub fn check_job(books: &Books, queue: QueueId, spec: &JobSpec) -> Result<(), Rejected> {
+pub fn check_job(
+    books: &Books,
+    queue: QueueId,
+    spec: &JobSpec,
+    needs_images: bool,
+) -> Result<(), Rejected> {
     if spec.restored {
         return Ok(());
     }
     routing::check_entry(books, queue, &spec.user, &spec.groups, None)?;
     check_time_limit(books, queue, spec.time_limit)?;
     let first = NewRequest::first(&spec.demand, spec.gang, &books.queues[queue].settings);
-    first.iter().try_for_each(|first| check(books, queue, first))
+    first.map_or(Ok(()), |first| check(books, queue, &first.needing_images(needs_images)))
 }
 
 pub fn check(books: &Books, queue: QueueId, request: &NewRequest) -> Result<(), Rejected> {

@@ -202,6 +202,11 @@ impl State {
         }
     }
 
+    pub fn pin_image(&mut self, asker: Arc<Link>, job: JobId, reference: String, found: Option<String>) {
+        let digest = self.cluster.pin_image(job, &reference, found.as_deref());
+        self.after_commit(move || asker.send(Order::Resolved { job, reference, digest }));
+    }
+
     pub fn leave(&mut self, now: Time, node: NodeId, link: &Arc<Link>) {
         if self.is_current(node, link) {
             self.links.remove(&node);

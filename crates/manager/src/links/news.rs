@@ -4,7 +4,7 @@ use creel_api::link::FromAgent;
 use creel_control::Cluster;
 use creel_core::NodeId;
 use creel_types::node::{Course, Exit, ExitReport, Usage};
-use creel_types::{ContainerId, Finding, Time};
+use creel_types::{ContainerId, Finding, JobId, Mebibytes, Time};
 
 pub enum News {
     Fetching(ContainerId),
@@ -19,6 +19,8 @@ pub enum News {
     Usage(Vec<(ContainerId, Usage)>),
     Finding(ContainerId, Box<Finding>),
     Health(Option<String>),
+    Pulling(JobId, Option<(Mebibytes, Mebibytes)>),
+    Images(Vec<String>),
 }
 
 impl News {
@@ -52,6 +54,8 @@ impl News {
             Self::Usage(readings) => cluster.usage_reported(now, node, readings),
             Self::Finding(container, finding) => cluster.container_finding(container, *finding),
             Self::Health(problem) => cluster.node_health(now, node, problem),
+            Self::Pulling(job, progress) => cluster.images_mut().note_pull(job, node, progress),
+            Self::Images(references) => cluster.images_mut().note_kept(node, references),
         }
     }
 }

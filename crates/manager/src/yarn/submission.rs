@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 use std::io::{Cursor, Read};
 use std::time::Duration;
 
+use creel_api::image::Image;
 use creel_api::link::Program;
 use creel_api::{LAUNCHER_VARIABLE, WATCHER_VARIABLE};
 use creel_control::{Cluster, Refused, Submission, Work, Workers};
@@ -101,6 +102,9 @@ pub async fn read(
         submission.set_tag(Submission::MASTER_LABEL_TAG, master_label.unwrap_or_default());
     }
     shuffle.inspect(|capability| submission.set_tag(Submission::NEEDS_TAG, capability));
+    if let Some(image) = image(&context, settings.as_ref())? {
+        submission.set_tag(Submission::IMAGE_TAG, &image.reference);
+    }
     tag_attempts(&mut submission, &more)?;
     let master = (!context.unmanaged()).then(|| Master::of(context.master.unwrap_or_default()));
     Ok(Application {
@@ -109,6 +113,20 @@ pub async fn read(
         acl: acl(&more).unless_private(user)?,
         shuffle,
     })
+}
+
+/// That of its executors, or else of its master.
+fn image(
+    context: &ApplicationSubmissionContext,
+    settings: Option<&Settings>,
+) -> Result<Option<Image>, Refused> {
+    let masters =
+        context.master.iter().filter(|_| !context.unmanaged()).flat_map(|it| &it.environment);
+    let master = Image::of_yarn(masters.map(|entry| (entry.key(), entry.value()))).map_err(bad)?;
+    let all = settings.into_iter().flat_map(Settings::iter);
+    let executors =
+        all.filter_map(|(key, value)| Some((key.strip_prefix("spark.executorEnv.")?, value)));
+    Ok(Image::of_yarn(executors).map_err(bad)?.or(master))
 }
 
 fn shuffle_capability(settings: &Settings) -> Option<&'static str> {

@@ -54,7 +54,10 @@ pub fn adopt(
 ) -> AllocationId {
     resources.extras.retain(|name, _| ledger.units.knows(name));
     let is_native = ledger.jobs[slot].is_native;
-    let size = acquire_size(ledger, SizeKey { resources, label: None, is_native, role });
+    let size = acquire_size(
+        ledger,
+        SizeKey { resources, label: None, is_native, needs_images: false, role },
+    );
     let id = allocate(ledger, slot, (size, node), Phase::Running, started.min(ledger.now));
     ledger.books.sizes.release(size);
     allow_excess(ledger, slot, node);

@@ -10,10 +10,16 @@ use crate::ledger::*;
 use crate::{JobSpec, NodeId};
 
 /// The job is in the backlog until it is admitted.
-pub fn add_job(ledger: &mut Ledger, id: JobId, spec: JobSpec, queue: QueueId) -> JobSlot {
+pub fn add_job(
+    ledger: &mut Ledger,
+    id: JobId,
+    spec: JobSpec,
+    queue: QueueId,
+    needs_images: bool,
+) -> JobSlot {
     let account = join_account(ledger, queue, &spec.user);
     let books = &mut ledger.books;
-    let job = Job::new(id, spec, (queue, &books.queues[queue].settings), account);
+    let job = Job::new(id, spec, (queue, &books.queues[queue].settings), account, needs_images);
     let slot = books.jobs.insert(job);
     books.slots.insert(id, slot);
     count_job(ledger, slot, 1);
