@@ -1,5 +1,7 @@
 //! The HTTP client that the command line and agents use.
 
+mod flows;
+
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -3,6 +3,8 @@
 mod client;
 mod cluster;
 mod drivers;
+pub mod exec;
+mod flows;
 pub mod framing;
 mod jobs;
 pub mod link;
@@ -13,6 +15,7 @@ mod token;
 pub use client::{Client, Error};
 pub use cluster::*;
 pub use drivers::*;
+pub use flows::*;
 pub use jobs::*;
 pub use monitoring::*;
 pub use sizing::*;

@@ -2,6 +2,7 @@
 
 mod finding;
 mod ids;
+mod indices;
 mod job;
 pub mod node;
 mod resources;
@@ -12,6 +13,7 @@ mod units;
 
 pub use finding::{Finding, Severity};
 pub use ids::{ContainerId, JobId};
+pub use indices::Indices;
 pub use job::{JobState, Sample};
 pub use resources::Resources;
 pub use text::{counted, printable};

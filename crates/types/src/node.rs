@@ -34,6 +34,10 @@ pub mod capability {
     pub const WATCHDOG: &str = "watchdog";
     /// Lends what containers have requested and not reserved, and takes it back in time.
     pub const RIGHT_SIZE: &str = "right-size";
+    /// Changes the time limit of a container that runs.
+    pub const RETIME: &str = "retime";
+    /// Runs another command in a container.
+    pub const EXEC: &str = "exec";
     /// Serves MapReduce's map output.
     pub const SHUFFLE: &str = "shuffle";
     /// Serves Spark's external shuffle to a job that has a secret.

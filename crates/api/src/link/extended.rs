@@ -53,6 +53,14 @@ pub enum Order {
     Lent(ToAgent, Option<TimeLimit>, Loan),
     /// A running container's loan is now for this smaller reservation.
     Lower(ContainerId, Mebibytes),
+    /// A container's time limit is now this. Only for a node that says it retimes.
+    Retime(ContainerId, TimeLimit),
+    /// Someone waits to run a command in the container: call the manager back for that session.
+    /// Only for a node that says it can.
+    Exec {
+        session: u64,
+        container: ContainerId,
+    },
 }
 
 /// An extended message, and the plain one that stands for it.
@@ -92,7 +100,7 @@ impl Message for Order {
     fn into_plain(self) -> ToAgent {
         match self {
             Self::Plain(message) | Self::Limited(message, _) | Self::Lent(message, ..) => message,
-            Self::Lower(..) => ToAgent::Ping,
+            Self::Lower(..) | Self::Retime(..) | Self::Exec { .. } => ToAgent::Ping,
             Self::Welcome { welcome, .. } => ToAgent::Welcome(welcome),
         }
     }
