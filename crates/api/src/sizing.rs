@@ -4,17 +4,19 @@ use creel_types::{Mebibytes, Sample, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Container, Job};
+use crate::{Container, Job, JobFacts, JobFlow};
 
-/// A job, with what right-sizing adds. It also reads as a plain [`Job`].
+/// A job, with its flow and what right-sizing adds. It also reads as a plain [`Job`].
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct SizedJob {
     #[serde(flatten)]
     pub job: Job,
+    #[serde(flatten)]
+    pub flow: JobFlow,
     /// Absent unless it opted in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sizing: Option<JobSizing>,
-    /// In the answer to a submission: why it starts at another size than it asked for.
+    /// In the answer to a submission: why it starts at another size than it asked for, and the like.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
 }
@@ -44,6 +46,8 @@ pub struct JobSizing {
 pub struct SizedDetail {
     #[serde(flatten)]
     pub job: SizedJob,
+    #[serde(flatten)]
+    pub facts: JobFacts,
     pub history: Vec<SizedContainer>,
     pub timeline: Vec<Sample>,
 }

@@ -3,6 +3,7 @@
 mod client_config;
 mod commands;
 mod daemon;
+mod flow;
 mod locate;
 mod output;
 mod shipping;
@@ -49,6 +50,16 @@ enum Command {
     Wait(OneJob),
     /// Kill jobs, and wait until their containers are gone
     Kill(kill::Args),
+    /// Change a live job's priority, queue or time limit
+    Update(update::Args),
+    /// Have a job start nothing more; what runs goes on
+    Pause(OneJob),
+    /// Let a paused job go on
+    Resume(OneJob),
+    /// Run an ended job again, or only its failed copies
+    Rerun(rerun::Args),
+    /// Run a command or a shell inside a job's running container
+    Exec(exec::Args),
     /// Watch who has the memory, who waits, and why
     Top(top::Args),
     /// Sum the memory granted, used and held idle over time
@@ -98,6 +109,11 @@ fn main() -> ExitCode {
         Command::Logs(args) => logs::run(args),
         Command::Wait(args) => wait::run(args),
         Command::Kill(args) => kill::run(args),
+        Command::Update(args) => update::run(args),
+        Command::Pause(args) => update::pause(args),
+        Command::Resume(args) => update::resume(args),
+        Command::Rerun(args) => rerun::run(args),
+        Command::Exec(args) => exec::run(args),
         Command::Top(args) => top::run(args),
         Command::Usage(args) => usage::run(args),
         Command::Sizes(args) => sizes::run(args),

@@ -194,6 +194,9 @@ impl Cluster {
         };
         for request_id in requests {
             let mut request = master.asks.request(request_id);
+            if record.standing.is_paused {
+                request.count = 0;
+            }
             request.resources = self.room_for(job, &request.resources);
             request.label = request.label.or_else(|| record.submission.label.clone());
             self.scheduler.apply(now, Event::Requested { job: id, id: request_id, request })?;

@@ -33,7 +33,16 @@ impl Cluster {
             check(job.live().map(Container::lent).sum::<Mebibytes>() == job.lent(), &|| {
                 format!("job {id} miscounts what it has lent")
             });
-            if job.record.outcome.is_none() {
+            if job.record.is_out_of_line() {
+                check(self.scheduler.job(now, id).is_none(), &|| {
+                    format!("job {id} is in line, though it is paused or waits for others")
+                });
+                let steps = job.record.submission.flow.steps().filter_map(|step| self.job(step));
+                let open = steps.filter(|step| !step.is_settled()).count();
+                check(open == job.steps_left as usize || !self.settled_steps.is_empty(), &|| {
+                    format!("job {id} miscounts the {open} jobs that it waits for")
+                });
+            } else if job.record.outcome.is_none() {
                 let status = self.scheduler.job(now, id);
                 check(
                     status.as_ref().is_some_and(|status| status.containers as usize == live),

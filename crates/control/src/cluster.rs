@@ -8,6 +8,7 @@ use creel_core::{Event, NodeId, Policy, QueueConfig, Rejected, Scheduler};
 use creel_types::{ContainerId, JobId, Span, Time};
 use rustc_hash::FxHashMap;
 
+use crate::dependencies::Settled;
 use crate::job::Register;
 use crate::node_changes::NodeChanges;
 use crate::sizing::Sizer;
@@ -79,6 +80,8 @@ pub(crate) enum Timer {
     Launches(JobId),
     /// The pause before its next attempt is over.
     Retry(JobId),
+    /// A failed copy has waited long enough to run again.
+    Backoff(JobId),
     Expiry(JobId),
     /// The watcher of a driver that outlives its application may have gone.
     Watcher(JobId),
@@ -103,6 +106,7 @@ pub struct Cluster {
     pub(crate) node_changes: NodeChanges,
     /// Jobs whose containers are all gone, oldest first.
     pub(crate) settled: VecDeque<JobId>,
+    pub(crate) settled_steps: Vec<Settled>,
     pub(crate) live_jobs_by_user: BTreeMap<String, usize>,
     pub(crate) sizer: Sizer,
     /// The job of each driver that is watched, by user and watcher.
@@ -127,6 +131,7 @@ impl Cluster {
             node_ids: FxHashMap::default(),
             node_changes: NodeChanges::default(),
             settled: VecDeque::new(),
+            settled_steps: Vec::new(),
             live_jobs_by_user: BTreeMap::new(),
             sizer: Sizer::default(),
             watched_jobs: BTreeMap::new(),
@@ -150,17 +155,20 @@ impl Cluster {
                 Timer::Master(job) => self.check_master(now, job),
                 Timer::Launches(job) => self.expire_grants(now, job),
                 Timer::Retry(job) => self.check_retry(now, job),
+                Timer::Backoff(job) => self.wake_copies(now, job),
                 Timer::Expiry(job) => self.check_expiry(now, job),
                 Timer::Watcher(job) => self.check_watcher(now, job),
                 Timer::Linger(container) => self.stop(container, crate::Cause::JobEnded),
                 Timer::TimeLimit(container) => self.check_time_limit(now, container),
             }
         }
+        self.tell_dependents(now);
         if !self.stopping {
             self.renew_requests(now);
             let mut decisions = Vec::new();
             self.scheduler.schedule(now, GRANTS_PER_STEP, &mut decisions);
             self.carry_out(now, decisions);
+            self.tell_dependents(now);
         }
         if std::mem::take(&mut self.has_unsaved_counters) {
             self.outbox.writes.push(Write::Counters(self.counters.clone()));

@@ -119,8 +119,9 @@ impl Cluster {
         job.begin_attempt();
     }
 
-    fn seek_room(&mut self, now: Time, id: JobId) {
-        let demand = self.jobs[&id].record.demand();
+    pub(crate) fn seek_room(&mut self, now: Time, id: JobId) {
+        let record = &self.jobs[&id].record;
+        let demand = if record.standing.is_paused { record.no_demand() } else { record.demand() };
         match self.scheduler.apply(now, Event::JobRestarted { job: id, demand }) {
             Ok(()) => self.await_master(now, id),
             Err(rejected) => self.end_job(now, id, Outcome::refused(now, &rejected.into())),
@@ -149,7 +150,9 @@ impl Cluster {
         self.learn_from_run(now, id);
         let job = self.job_to_save(id);
         let account = job.account.take().filter(|_| job.record.submission.is_right_sized());
-        let Job { nodes_used, gauge, .. } = std::mem::replace(job, Job::new(job.record.clone()));
+        job.record.standing.tally = job.final_tally();
+        let Job { nodes_used, gauge, dependents, .. } =
+            std::mem::replace(job, Job::new(job.record.clone()));
         job.account = account;
         let user = job.record.submission.user.clone();
         if let Some(live_jobs) = self.live_jobs_by_user.get_mut(&user) {
@@ -157,6 +160,7 @@ impl Cluster {
         }
         self.outbox.writes.push(Write::Settled { job: id, timeline: gauge.timeline });
         nodes_used.iter().for_each(|node| self.clean_up(node, id));
+        self.note_settled(id, dependents);
         self.prune(now);
         self.settled.push_back(id);
     }

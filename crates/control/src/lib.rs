@@ -9,6 +9,7 @@ mod audit;
 mod clock;
 mod cluster;
 mod container;
+mod dependencies;
 mod driver;
 mod ending;
 mod evictions;
@@ -26,16 +27,21 @@ mod node_changes;
 mod node_set;
 mod nodes;
 mod outbox;
+mod pausing;
 mod progress;
 mod public_why;
 mod rejoin;
+mod remedies;
+mod reruns;
 mod restore;
 mod retries;
 mod runs;
 mod sizing;
 mod stalls;
 mod submit;
+mod sweeps;
 mod tags;
+mod updates;
 mod usage;
 mod why;
 mod words;
@@ -47,11 +53,15 @@ pub use cluster::{Cluster, Refused, Settings};
 pub use container::{Cause, Container, End, Role};
 pub use driver::DriverExit;
 pub use growth::Growth;
-pub use job::{Endpoint, Job, JobRecord, Meters, Outcome, Submission, Work, Workers};
+pub use job::{
+    Doom, Endpoint, Flow, Hook, Job, JobRecord, Key, Meters, Outcome, Part, Standing, Submission,
+    Tally, Work, Workers,
+};
 pub use master::Verdict;
 pub use node_changes::Availability;
 pub use nodes::{Node, NodeCondition, NodeRecord};
 pub use outbox::{Counters, Effect, Outbox, Terms, Write};
+pub use reruns::Reruns;
 pub use restore::Stored;
 pub use runs::Run;
 pub use sizing::{
@@ -59,4 +69,6 @@ pub use sizing::{
     StoredSizing,
 };
 pub use submit::MOST_COPIES;
+pub use sweeps::Progress;
+pub use updates::Update;
 pub use why::Why;

@@ -14,6 +14,9 @@ impl Job {
     }
 
     fn deadline_by_node(&self, container: &Container) -> Option<Time> {
+        if self.record.standing.is_retimed {
+            return None;
+        }
         let shared = self.deadline_by_node.filter(|&(attempt, _)| attempt == container.id.attempt);
         container.live.as_ref()?.deadline_by_node.or(shared.map(|(_, deadline)| deadline))
     }
@@ -34,6 +37,10 @@ impl Cluster {
 
     /// Takes up the limit of a container from before the restart, once its node has joined.
     pub(crate) fn resume_time_limit(&mut self, now: Time, id: ContainerId, left: Option<Span>) {
+        // The word of a new limit may have been lost with the link.
+        if self.job(id.job).is_some_and(|job| job.record.standing.is_retimed) {
+            return self.announce_limit(now, id);
+        }
         if id.epoch >= self.counters.epoch || self.time_limit(now, id).is_none() {
             return;
         }
@@ -56,7 +63,9 @@ impl Cluster {
         };
         let awaits_node =
             id.epoch < self.counters.epoch && !live.confirmed && !self.node(live.node).is_linked();
-        match self.jobs[&id.job].deadline_by_node(container) {
+        let job = &self.jobs[&id.job];
+        let renewed = job.deadline(container).filter(|_| job.record.standing.is_retimed);
+        match renewed.or(job.deadline_by_node(container)) {
             _ if awaits_node => {}
             Some(deadline) if deadline > now => self.set_timer(deadline, Timer::TimeLimit(id)),
             _ => {

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use creel_core::{Event, Request, RequestId};
 use creel_types::node::Exit;
-use creel_types::{ContainerId, JobId, Time, counted};
+use creel_types::{ContainerId, JobId, Span, Time, counted};
 
+use crate::cluster::Timer;
 use crate::*;
 
 /// A node that cannot start a copy is not the job's fault, so it gets this many tries elsewhere.
 const FREE_TRIES: u32 = 3;
+const MOST_RANGES_TOLD: usize = 20;
 /// The request for copies that have paid for a miss, and are never right-sized again.
 pub(crate) const IN_FULL: RequestId = RequestId(1);
 
@@ -18,15 +20,21 @@ pub(crate) struct Copies {
     /// Those that wait for room, under the first request and under [`IN_FULL`].
     pending: VecDeque<u32>,
     pending_in_full: VecDeque<u32>,
+    /// Those that failed, by when they go back in line.
+    resting: BTreeSet<(Time, u32)>,
+    /// The earliest timer that is set for those.
+    alarm: Option<Time>,
     reclaimed: BTreeSet<u32>,
     pub unfinished: u32,
+    pub tally: Tally,
     /// Retries used, by index.
     failures: BTreeMap<u32, u32>,
 }
 
 impl Copies {
-    pub fn all(count: u32) -> Self {
-        Self { pending: (0..count).collect(), unfinished: count, ..Self::default() }
+    pub fn all(indices: impl Iterator<Item = u32>) -> Self {
+        let pending = VecDeque::from_iter(indices);
+        Self { unfinished: pending.len() as u32, pending, ..Self::default() }
     }
 
     pub fn take_next(&mut self, request: RequestId) -> Option<u32> {
@@ -42,27 +50,40 @@ impl Copies {
 
     /// Works out where each copy stands from the stored containers of the current attempt.
     pub fn replay<'a>(&mut self, containers: impl Iterator<Item = &'a Container>) {
-        let mut placed = vec![false; self.pending.len()];
+        // When each copy that has run may run again, if it is to.
+        let mut next_runs = BTreeMap::new();
         for container in containers {
             let Role::Copy(index) = container.role else { continue };
-            match container.end.as_deref() {
-                Some(end) if end.rerun => self.count_failure(index, end.cause),
+            let next = match container.end.as_deref() {
+                Some(end) if end.rerun => Some(end.at + self.count_failure(index, end.cause)),
                 end => {
-                    placed[index as usize] = true;
-                    self.unfinished -= u32::from(end.is_some());
+                    end.inspect(|end| self.finish(end.cause));
+                    None
                 }
-            }
+            };
+            next_runs.insert(index, next);
         }
-        let waiting = std::mem::take(&mut self.pending).into_iter();
-        waiting.filter(|&index| !placed[index as usize]).for_each(|index| self.line_up(index));
+        self.pending.retain(|index| !next_runs.contains_key(index));
+        self.resting.extend(next_runs.into_iter().filter_map(|(index, at)| Some((at?, index))));
     }
 
-    fn count_failure(&mut self, index: u32, cause: Cause) {
+    fn finish(&mut self, cause: Cause) {
+        self.unfinished -= 1;
+        self.tally.succeeded += u32::from(cause.is_success());
+        self.tally.failed += u32::from(!cause.is_success() && cause != Cause::JobEnded);
+    }
+
+    /// Gives how long the copy is to rest.
+    fn count_failure(&mut self, index: u32, cause: Cause) -> Span {
         if cause == Cause::RECLAIMED {
             self.reclaimed.insert(index);
-        } else if !cause.is_eviction() {
-            *self.failures.entry(index).or_default() += 1;
         }
+        if cause.is_eviction() {
+            return Span::ZERO;
+        }
+        let failures = self.failures.entry(index).or_default();
+        *failures += 1;
+        retries::pause_for_copy(cause, *failures)
     }
 }
 
@@ -111,27 +132,63 @@ impl Cluster {
             let story = container.story().unwrap_or_default();
             self.restart(now, id.job, story);
         } else if rerun {
-            job.copies.count_failure(index, cause);
-            job.copies.line_up(index);
-            self.request_copies(now, id.job);
+            let due = now + job.copies.count_failure(index, cause);
+            job.copies.resting.insert((due, index));
+            self.wake_copies(now, id.job);
         } else {
-            job.copies.unfinished -= 1;
+            job.copies.finish(cause);
             // Members of a gang need each other, so one failure is the end of all.
             if job.copies.unfinished == 0 || (gang && !cause.is_success()) {
                 let outcome = job.native_outcome(now);
                 self.end_job(now, id.job, outcome);
+            } else if job.record.submission.flow.max_running.is_some() {
+                self.request_copies(now, id.job);
             }
+        }
+    }
+
+    /// Puts the copies that have rested back in line, and asks for all that may run.
+    pub(crate) fn wake_copies(&mut self, now: Time, id: JobId) {
+        let is_live = |job: &&mut Job| job.record.outcome.is_none();
+        let Some(Job { copies, record, .. }) = self.jobs.get_mut(&id).filter(is_live) else {
+            return;
+        };
+        while let Some(&(_, index)) = copies.resting.first().filter(|(due, _)| *due <= now) {
+            copies.resting.pop_first();
+            copies.line_up(index);
+        }
+        copies.alarm.take_if(|alarm| *alarm <= now);
+        let next = copies.resting.first().map(|&(due, _)| due);
+        let has_started = record.attempt_started.is_some();
+        if let Some(due) = next.filter(|&due| copies.alarm.is_none_or(|alarm| due < alarm)) {
+            copies.alarm = Some(due);
+            self.set_timer(due, Timer::Backoff(id));
+        }
+        if has_started {
+            self.request_copies(now, id);
         }
     }
 
     pub(crate) fn request_copies(&mut self, now: Time, id: JobId) {
         let job = &self.jobs[&id];
         let Some((_, asked)) = job.record.submission.work.members() else { return };
-        let request = |waiting: &VecDeque<u32>| job.record.native_request(waiting.len() as u32);
-        let first =
-            Request { resources: self.room_for(job, asked), ..request(&job.copies.pending) };
+        if job.record.is_out_of_line() {
+            return;
+        }
+        let mut allowed = match job.record.submission.flow.max_running {
+            _ if job.record.standing.is_paused => 0,
+            Some(most) => most.saturating_sub(job.live_containers),
+            None => u32::MAX,
+        };
+        let mut request = |waiting: &VecDeque<u32>| {
+            let count = allowed.min(waiting.len() as u32);
+            allowed -= count;
+            job.record.native_request(count)
+        };
         let in_full =
             (!job.copies.reclaimed.is_empty()).then(|| request(&job.copies.pending_in_full));
+        let first =
+            Request { resources: self.room_for(job, asked), ..request(&job.copies.pending) };
         let mut requests =
             [(RequestId::FIRST, first)].into_iter().chain(in_full.map(|it| (IN_FULL, it)));
         let send = |(name, request)| {
@@ -144,6 +201,15 @@ impl Cluster {
 }
 
 impl Job {
+    /// Why nothing of it runs or is in line, while all that is left waits to be retried.
+    pub(crate) fn rest(&self, now: Time) -> Option<Why> {
+        let Copies { resting, unfinished, .. } = &self.copies;
+        let &(due, index) = resting.first().filter(|_| resting.len() == *unfinished as usize)?;
+        let message = format!("Copy {index} failed, and is run again in {}.", due - now);
+        let remedy = format!("`creel logs {}` has its output.", self.record.id);
+        Some(Why::new("between-attempts", message, remedy))
+    }
+
     fn native_outcome(&self, now: Time) -> Outcome {
         let ends =
             self.containers().filter_map(|container| Some((container, container.end.as_deref()?)));
@@ -160,6 +226,8 @@ impl Job {
         let mut outcome = self.record.failure_of(now, first);
         if failures.len() > 1 {
             outcome.message += &format!("\n{} failed too.", counted(failures.len() - 1, "other"));
+            let failed = self.record.failed_copies(self.containers()).abridged(MOST_RANGES_TOLD);
+            outcome.message += &format!(" The failed copies are {failed}.");
         }
         outcome
     }

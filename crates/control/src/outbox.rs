@@ -76,6 +76,11 @@ pub enum Effect {
         container: ContainerId,
         grace: Span,
     },
+    /// The container has another time limit.
+    Retime {
+        node: NodeId,
+        container: ContainerId,
+    },
     /// The container's exit is stored.
     Acknowledge {
         node: NodeId,

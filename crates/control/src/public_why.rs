@@ -26,10 +26,9 @@ impl Cluster {
                 let (state, reason) = (outcome.state, &outcome.reason);
                 told(reason, format!("It has ended as {state} ({reason}). {private}"))
             }
+            (None, _) if let Some(holdup) = self.holdup(now, job) => holdup,
             (None, Some(explanation)) => self.waiting(explanation),
-            (None, None) => {
-                job.pause(now).unwrap_or_else(|| told("running", "It is running.".into()))
-            }
+            (None, None) => told("running", "It is running.".into()),
         };
         Some(Why { findings, ..why })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use creel_core::{Adoption, Demand, Event, JobSpec, NodeId, Policy, QueueConfig};
+use creel_core::{Adoption, Event, JobSpec, NodeId, Policy, QueueConfig};
 use creel_types::node::Course;
 use creel_types::{ContainerId, JobId, JobState, Resources, Time};
 
@@ -56,10 +56,12 @@ impl Cluster {
             jobs.into_iter().partition(|job| unsettled.contains_key(&job.id));
         past.sort_by_key(|record| record.outcome.as_ref().map(|outcome| outcome.at));
         past.into_iter().for_each(|record| cluster.recall(now, record));
+        let live_ids = Vec::from_iter(live.iter().map(|record| record.id));
         for record in live {
             let containers = unsettled.remove(&record.id).unwrap_or_default();
             cluster.resume_job(now, record, containers)?;
         }
+        live_ids.into_iter().for_each(|id| cluster.await_steps(now, id));
         Ok(cluster)
     }
 
@@ -103,10 +105,12 @@ impl Cluster {
         let (id, native, started) =
             (record.id, record.submission.work.is_native(), record.attempt_started.is_some());
         let mut spec = JobSpec { restored: true, ..record.spec() };
-        if started {
-            spec.demand = Demand::Started { native };
+        if started || record.standing.is_paused {
+            spec.demand = record.no_demand();
         }
-        record.submit(&mut self.scheduler, now, spec)?;
+        if !record.is_out_of_line() {
+            record.submit(&mut self.scheduler, now, spec)?;
+        }
         // A job that ended with containers still running is ended again once they are booked.
         let outcome = record.outcome.take();
         self.enlist(record);
@@ -137,7 +141,7 @@ impl Cluster {
         }
         match outcome {
             Some(outcome) => self.end_job(now, id, outcome),
-            None if native && started => self.request_copies(now, id),
+            None if native && started => self.wake_copies(now, id),
             None => self.await_master(now, id),
         }
         Ok(())

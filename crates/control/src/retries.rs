@@ -1,4 +1,4 @@
-//! Whether a YARN job whose master failed gets another attempt, and how soon.
+//! Whether a YARN job whose master failed gets another attempt, and how soon that or a copy does.
 
 use creel_types::node::Exit;
 use creel_types::{Span, Time};
@@ -34,6 +34,19 @@ impl Blame {
     }
 }
 
+fn pause_after(failures: u32) -> Span {
+    Span(FIRST_PAUSE.0 << failures.saturating_sub(1).min(u16::BITS)).min(LONGEST_PAUSE)
+}
+
+/// There is no reason to wait where the next try has another node, or more memory.
+pub(crate) fn pause_for_copy(cause: Cause, failures: u32) -> Span {
+    match cause {
+        Cause::Exited(Exit::Code(_) | Exit::Signal(_) | Exit::Stalled)
+        | Cause::OutOfMemory { replaced_by: None, .. } => pause_after(failures),
+        _ => Span::ZERO,
+    }
+}
+
 impl Submission {
     /// The pause before the next attempt, if there is to be one. `usual` is the number of attempts
     /// for a job that names none.
@@ -44,9 +57,8 @@ impl Submission {
         if failures >= max_attempts.unwrap_or(usual) || (blame == Blame::Itself && !has_asked) {
             return None;
         }
-        let doubled = Span(FIRST_PAUSE.0 << failures.saturating_sub(1).min(u16::BITS));
         let is_hopeful = blame != Blame::Itself && failures < usual;
-        Some(if is_hopeful { Span::ZERO } else { doubled.min(LONGEST_PAUSE) })
+        Some(if is_hopeful { Span::ZERO } else { pause_after(failures) })
     }
 }
 

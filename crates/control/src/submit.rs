@@ -1,4 +1,4 @@
-//! Taking a job in, and changing its queue or priority.
+//! Taking a job in.
 
 use creel_core::{Demand, Event, JobSpec, Placeholders, QueueStatus, Rejected, Scheduler};
 use creel_types::{JobId, JobState, Resources, Span, Time};
@@ -48,10 +48,16 @@ impl Cluster {
         record.submission.queue = Some(status.queue);
         record.submission.time_limit = status.time_limit;
         record.submission.priority = status.priority;
+        let awaits_steps = record.awaits_steps();
         self.enlist(record);
+        // The scheduler has seen it only to say whether it could ever run.
+        if awaits_steps {
+            self.leave_line(now, id);
+        }
         self.watch_driver(now, id);
         self.unsaved_jobs.insert(id);
         self.await_master(now, id);
+        self.await_steps(now, id);
         Ok(())
     }
 
@@ -71,21 +77,10 @@ impl Cluster {
         (queue, why)
     }
 
-    pub fn move_job(&mut self, now: Time, job: JobId, queue: String) -> Result<(), Refused> {
-        self.scheduler.apply(now, Event::Moved { job, queue })?;
-        self.job_to_save(job).record.submission.queue =
-            self.scheduler.job(now, job).map(|status| status.queue);
-        Ok(())
-    }
-
-    pub fn set_priority(&mut self, now: Time, job: JobId, priority: i32) -> Result<(), Refused> {
-        self.scheduler.apply(now, Event::PriorityChanged { job, priority })?;
-        self.job_to_save(job).record.submission.priority = priority;
-        Ok(())
-    }
-
     fn drafts(&self, now: Time, id: JobId, mut submission: Submission) -> Result<Drafts, Refused> {
         check(&submission)?;
+        submission.check_sweep()?;
+        self.check_steps(&mut submission.flow)?;
         submission.defer_ending_stalls();
         if !self.may_have_launched(&submission) {
             submission.remove_tag(Submission::LAUNCHER_TAG);
@@ -109,6 +104,7 @@ impl Cluster {
             outcome: None,
             meters: Meters::default(),
             growth: Vec::new(),
+            standing: Standing::default(),
         };
         Ok(Drafts { grown: self.with_sizes_that_worked(&record), asked: record })
     }
@@ -156,7 +152,7 @@ impl Job {
     pub(crate) fn begin_attempt(&mut self) {
         self.last_container = 0;
         match self.record.submission.work {
-            Work::Native { copies, .. } => self.copies = Copies::all(copies),
+            Work::Native { .. } => self.copies = Copies::all(self.record.submission.indices()),
             Work::Yarn { .. } => self.master = Some(Box::new(Master::default())),
         }
     }
@@ -177,15 +173,17 @@ impl JobRecord {
         JobSpec {
             demand: self.demand(),
             held_idle_mb_s: self.meters.held_idle_mb_s,
-            ..routing_spec(&self.submission, self.submitted)
+            ..routing_spec(&self.submission, self.eligible())
         }
     }
 
     /// What an attempt needs in order to start.
     pub(crate) fn demand(&self) -> Demand {
-        let Submission { work, label, gang, .. } = &self.submission;
+        let Submission { work, label, gang, flow, .. } = &self.submission;
         match work {
-            Work::Native { copies, .. } => Demand::Native(self.native_request(*copies)),
+            &Work::Native { copies, .. } => {
+                Demand::Native(self.native_request(copies.min(flow.max_running.unwrap_or(copies))))
+            }
             Work::Yarn { master, workers, .. } => {
                 // Workers that it has kept may fill all the room there is for them.
                 let has_kept = self.attempt > 1 && self.submission.keeps_workers();
@@ -233,6 +231,7 @@ fn check(submission: &Submission) -> Result<(), Refused> {
     }
     check_words("label", &submission.label, 1)?;
     check_words("queue's name", &submission.queue, 1)?;
+    check_words("key", submission.flow.key.iter().map(|key| &key.name), 1)?;
     check_words("tag", &submission.tags, MOST_TAGS)?;
     match &submission.work {
         Work::Native { hosts, resources, .. } => {

@@ -12,6 +12,9 @@ impl Submission {
     /// How long work may wait before that is critical.
     pub const STALL_AFTER_TAG: &str = "stall-after";
     pub const END_STALLS_TAG: &str = "end-stalls";
+    /// Each names one job that this one waits for.
+    pub const AFTER_TAG: &str = "after";
+    pub const AFTER_ANY_TAG: &str = "after-any";
     pub const RIGHT_SIZE_TAG: &str = "right-size";
     pub const NO_RIGHT_SIZE_TAG: &str = "no-right-size";
     /// A digest of the command of a job that was given no name.

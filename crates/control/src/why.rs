@@ -65,7 +65,7 @@ impl Cluster {
         findings.sort_by_key(|finding| finding.severity);
         let mut why = match &job.record.outcome {
             Some(outcome) => ended(&job.record, outcome),
-            None if let Some(pause) = job.pause(now) => pause,
+            None if let Some(holdup) = self.holdup(now, job) => holdup,
             None => self
                 .scheduler
                 .explain(now, id)
@@ -78,6 +78,8 @@ impl Cluster {
         if job.master.is_some() && job.record.endpoint.is_none() && job.record.outcome.is_none() {
             self.size_notes(now, job).iter().for_each(|note| why.message += &format!(" {note}"));
         }
+        job.sweep_note().inspect(|note| why.message += &format!(" {note}"));
+        self.add_commands(now, job, &mut why);
         Some(Why { findings, ..why })
     }
 
@@ -100,6 +102,10 @@ impl Cluster {
 /// latest that names a cause is the nearest to the failure, and gives the remedy.
 fn ended(record: &JobRecord, outcome: &Outcome) -> Why {
     let mut why = Why::new(&outcome.reason, &outcome.message, &outcome.remedy);
+    if let Some(Doom { step, origin }) = record.standing.doom {
+        why.blocked_by = vec![step, origin];
+        why.blocked_by.dedup();
+    }
     if let Some(task) = record.suspect_task() {
         why.message += &format!("\n{}", task.message);
     }

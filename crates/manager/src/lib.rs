@@ -43,7 +43,7 @@ pub use site::access::decode_secret;
 pub use site::delegation::TokenLifetimes;
 pub use site::proxies::ProxyRules;
 pub use site::tls::Tls;
-pub use webhook::Webhook;
+pub use webhook::{Webhook, WebhookRules};
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
+use creel_api::link::Program;
 use creel_control::{Cluster, Container, Refused};
 use creel_types::JobId;
 use tokio::runtime::{Builder, Runtime};
@@ -142,16 +143,31 @@ impl Readers {
         .await
     }
 
-    /// On a connection of its own, beside the writer's.
     pub async fn remains(self: &Arc<Self>, job: JobId) -> Result<Remains, Refused> {
+        self.stored(move |store| records::remains(store, job)).await
+    }
+
+    /// What a native job runs or ran, unless it ended under a release that did not keep that.
+    pub async fn command(self: &Arc<Self>, job: JobId) -> Result<Option<Program>, Refused> {
+        match self.engine.call(move |state, _| state.program(job).cloned()).await? {
+            Some(program) => Ok(Some(program)),
+            None => self.stored(move |store| records::read_command(store, job)).await,
+        }
+    }
+
+    /// On a connection of its own, beside the writer's.
+    pub async fn stored<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&mut dyn Store) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Refused> {
         let (this, turn) = (self.clone(), self.store_reads.clone().acquire_owned().await);
         let read = spawn_blocking(move || {
             let idle = lock(&this.idle_stores).pop();
             let mut store = idle.map_or_else(|| this.location.open_to_read(), Ok)?;
-            let remains = records::remains(store.as_mut(), job)?;
+            let found = read(store.as_mut())?;
             lock(&this.idle_stores).push(store);
             drop(turn);
-            anyhow::Ok(remains)
+            anyhow::Ok(found)
         });
         let read = read.await.map_err(|_| interrupted())?;
         read.map_err(|error| Refused::new("interrupted", format!("{error:#}")))

@@ -1,5 +1,7 @@
 //! Posts notices to one address, in order, and never holds the manager up.
 
+mod rules;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -7,8 +9,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use creel_api::Notice;
 use reqwest::{Client, StatusCode, Url};
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
+
+pub use self::rules::WebhookRules;
 
 pub const BACKLOG: usize = 4096;
 const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
@@ -16,8 +21,19 @@ const RETRY_AFTER: [Duration; 3] =
     [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(25)];
 pub const LAST_CALL: Duration = Duration::from_secs(2);
 
+/// A notice on its way. Formats 1 and 2 stored the first two fields as a list, which reads as this.
+#[derive(Serialize, Deserialize)]
+pub struct Letter {
+    pub number: u64,
+    pub notice: Notice,
+    /// Of the job's own webhook. Without it, the notice is for the operator's.
+    #[serde(default)]
+    pub address: Option<String>,
+}
+
 #[derive(Clone)]
 pub struct Webhook {
+    pub(crate) only_failures: bool,
     /// With whoever waits until it has been taken or given up.
     backlog: mpsc::Sender<(Notice, Option<oneshot::Sender<()>>)>,
     dropped: Arc<AtomicU64>,
@@ -32,10 +48,9 @@ impl Webhook {
         let advice = "the webhook is not an HTTP address; write it like https://example.org/hook";
         let url = Url::parse(address.trim()).context(advice)?;
         ensure!(matches!(url.scheme(), "http" | "https"), advice);
-        let builder = Client::builder().redirect(reqwest::redirect::Policy::none());
-        let client = builder.timeout(ANSWER_PATIENCE).build()?;
+        let client = client()?;
         let (backlog, mut notices) = mpsc::channel(BACKLOG);
-        let webhook = Self { backlog, dropped: Arc::default() };
+        let webhook = Self { only_failures: false, backlog, dropped: Arc::default() };
         let dropped = webhook.dropped.clone();
         let courier = tokio::spawn(async move {
             while let Some((notice, _waiter)) = notices.recv().await {
@@ -46,6 +61,11 @@ impl Webhook {
             }
         });
         Ok((webhook, Courier(courier)))
+    }
+
+    /// Has it say nothing of a job that succeeds.
+    pub fn only_failures(self, only_failures: bool) -> Self {
+        Self { only_failures, ..self }
     }
 
     pub fn send(&self, notice: Notice) {
@@ -77,7 +97,13 @@ impl Courier {
     }
 }
 
-async fn post(client: &Client, url: &Url, notice: &Notice) -> Result<()> {
+/// It follows no redirect, which could lead where no rule allows.
+pub(crate) fn client() -> Result<Client> {
+    let builder = Client::builder().redirect(reqwest::redirect::Policy::none());
+    Ok(builder.timeout(ANSWER_PATIENCE).build()?)
+}
+
+pub(crate) async fn post(client: &Client, url: &Url, notice: &Notice) -> Result<()> {
     let mut pauses = RETRY_AFTER.into_iter();
     loop {
         let answer = client.post(url.clone()).json(notice).send().await;

@@ -12,8 +12,10 @@ const TAGS: &[&str] = &[
     "stall-after",
     "right-size",
     "no-right-size",
+    "after",
+    "after-any",
 ];
-const WITH_VALUES: &[&str] = &["gang", "time-limit", "stall-after"];
+const WITH_VALUES: &[&str] = &["gang", "time-limit", "stall-after", "after", "after-any"];
 
 /// Other tags are people's own labels, so a near miss is only a warning.
 pub fn mistyped_tags<'a>(tags: impl IntoIterator<Item = &'a str>) -> Option<Finding> {

@@ -14,8 +14,8 @@ impl Client {
     }
 
     pub async fn update(&self, id: &str, update: &JobUpdate) -> Result<SizedJob, Error> {
-        let updated = self.json(Method::PATCH, &["jobs", id], |request| request.json(update));
-        updated.await.map_err(too_old)
+        let fill = |request: RequestBuilder| request.json(update);
+        self.json(Method::PATCH, &["jobs", id], fill).await.map_err(too_old)
     }
 
     pub async fn pause_job(&self, id: &str) -> Result<SizedJob, Error> {
@@ -32,12 +32,6 @@ impl Client {
 
     pub async fn kill_all(&self, kills: &Kills) -> Result<Vec<Job>, Error> {
         self.post(&["kills"], kills).await.map_err(too_old)
-    }
-
-    /// With only its newest `containers`.
-    pub async fn brief_job(&self, id: &str, containers: usize) -> Result<SizedDetail, Error> {
-        let filter = HistoryFilter { limit: Some(containers) };
-        self.json(Method::GET, &["jobs", id], |request| request.query(&filter)).await
     }
 
     pub async fn exec(

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use creel_api::{Client, Job, JobFilter};
+use creel_api::{Client, JobFilter, SizedJob};
 use creel_types::{JobState, Mebibytes};
 
 use crate::locate::Target;
@@ -51,11 +51,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Ok(client.sized_jobs(&filter).await?)
     })?;
     args.format.print(&jobs, |jobs| {
-        let jobs = jobs.iter().map(|sized| &sized.job);
-        let ended = jobs.clone().filter(|job| job.state.has_ended()).count();
+        let ended = jobs.iter().filter(|it| it.job.state.has_ended()).count();
         let hidden = if everything { 0 } else { ended.saturating_sub(ENDED_JOBS_SHOWN) };
         let mut ended_so_far = 0;
-        let shown = jobs.filter(|job| {
+        let shown = jobs.iter().filter(|SizedJob { job, .. }| {
             ended_so_far += usize::from(job.state.has_ended());
             !job.state.has_ended() || ended_so_far > hidden
         });
@@ -71,6 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "USED",
             "HELD",
             "HELD IDLE",
+            "DONE",
             "TROUBLE",
         ];
         let footer = if hidden > 0 { "\nEarlier jobs are left out; --all shows them" } else { "" };
@@ -79,7 +79,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Ended jobs may be of a queue that is gone, so a name that fits none is only warned of.
-async fn full_path(client: &Client, name: &str) -> Result<String> {
+pub async fn full_path(client: &Client, name: &str) -> Result<String> {
     let paths: Vec<_> = client.queues().await?.into_iter().map(|queue| queue.path).collect();
     let under_root = format!("root.{name}");
     if let Some(path) = paths.iter().find(|&path| path == name || *path == under_root) {
@@ -94,7 +94,7 @@ async fn full_path(client: &Client, name: &str) -> Result<String> {
     Ok(if name.starts_with("root.") { name.into() } else { under_root })
 }
 
-fn row(job: &Job) -> [String; 12] {
+fn row(SizedJob { job, flow, .. }: &SizedJob) -> [String; 13] {
     let memory =
         |amount: Mebibytes| if amount == Mebibytes::ZERO { "-".into() } else { amount.to_string() };
     let end = job.finished_ms.unwrap_or_else(now);
@@ -103,13 +103,17 @@ fn row(job: &Job) -> [String; 12] {
         job.name.chars().take(40).collect(),
         job.user.clone(),
         job.queue.clone(),
-        job.state.to_string(),
+        if flow.paused { "paused".into() } else { job.state.to_string() },
         (job.started_ms.unwrap_or(end) - job.submitted_ms).to_string(),
         job.started_ms.map_or("-".into(), |started| (end - started).to_string()),
         memory(job.running.memory),
         memory(job.used_mb),
         memory(job.held.memory),
         gb_hours(job.held_idle_mb_s),
+        flow.progress.filter(|_| job.copies > 1).map_or("-".into(), |it| match it.failed {
+            0 => format!("{}/{}", it.succeeded, job.copies),
+            failed => format!("{}/{}, {failed} failed", it.succeeded, job.copies),
+        }),
         job.trouble.clone().unwrap_or_default(),
     ]
 }

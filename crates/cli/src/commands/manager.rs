@@ -94,6 +94,8 @@ pub struct Args {
     #[arg(long, env = "CREEL_WEBHOOK", hide_env_values = true, value_name = "URL")]
     webhook: Option<String>,
     #[command(flatten)]
+    webhooks: super::webhooks::Args,
+    #[command(flatten)]
     logging: Logging,
     /// The nodes of the `creel up` that reads our ports from standard output and holds our input.
     #[arg(long, hide = true, value_delimiter = ',')]
@@ -155,6 +157,7 @@ async fn serve(args: Args) -> Result<()> {
     );
     let mut options = Options::default();
     options.proxies = args.proxies.rules()?;
+    options.job_webhooks = args.webhooks.rules()?;
     options.proxies.trust(args.proxy_hosts);
     options.delegation_tokens =
         TokenLifetimes { renewal: args.token_renewal, longest: args.token_lifetime };
@@ -178,7 +181,7 @@ async fn serve(args: Args) -> Result<()> {
             jobs_per_user: args.jobs_per_user,
             ..Settings::default()
         },
-        webhook,
+        webhook: webhook.map(|it| it.only_failures(args.webhooks.only_failures())),
         only_nodes: args.child_of_up,
     };
     let stop = CancellationToken::new();

@@ -5,14 +5,15 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use creel_api::{Client, Job, JobOptions, LogFilter, NewJob, SizedJob};
+use creel_api::{Client, Job, JobOptions, LogFilter, NewJob, SizedJob, Submission};
 use creel_types::{Finding, JobState, Mebibytes, Millicores, Resources, Severity, Span};
 
 use crate::daemon::StopSignals;
+use crate::flow::Flow;
 use crate::locate::Target;
 use crate::output::{Format, note};
 use crate::shipping::Shipping;
-use crate::streams::{Layout, Printer};
+use crate::streams::{Layout, Printer, patiently};
 
 #[derive(clap::Args)]
 #[command(
@@ -60,7 +61,7 @@ pub struct Args {
     /// Hosts to prefer, such as those that store the input
     #[arg(long = "prefer-host", value_name = "HOST", value_delimiter = ',')]
     hosts: Vec<String>,
-    /// Run a copy that fails again, up to this many times; with more memory if it ran out
+    /// Run a copy that fails again, up to this many times: after a pause that doubles, or with more memory if it ran out
     #[arg(long, default_value_t = 0)]
     retries: u32,
     /// Never give a retry more memory
@@ -84,6 +85,8 @@ pub struct Args {
     scratch: bool,
     #[command(flatten)]
     shipping: Shipping,
+    #[command(flatten)]
+    flow: Flow,
     /// Print the job's id and return
     #[arg(long)]
     detach: bool,
@@ -107,7 +110,7 @@ pub fn named_count(text: &str) -> Result<(String, u64), String> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (target, format, detach) = (args.target.clone(), args.format, args.detach);
-    let shipping = args.shipping.clone();
+    let (shipping, flow) = (args.shipping.clone(), args.flow.clone());
     let mut options = JobOptions::default();
     options.stall_after_ms = args.stall_after;
     options.right_size = (args.right_size || args.no_right_size).then_some(args.right_size);
@@ -116,7 +119,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         wanted.files = shipping.stage().await?;
         wanted.directory.take_if(|_| !wanted.files.is_empty());
         let mut signals = StopSignals::catch()?;
-        let SizedJob { job, sizing, notes } = client.submit_sized(&wanted, &options).await?;
+        let SizedJob { job, sizing, notes, .. } = match flow.submission(&wanted, &options) {
+            Some(submission) => submit(client, &submission).await?,
+            None => client.submit_sized(&wanted, &options).await?,
+        };
         if options.right_size == Some(true) && sizing.is_none() && notes.is_empty() {
             note("the manager is too old for --right-size, so the job is reserved in full");
         }
@@ -126,26 +132,50 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if detach {
             return format.print(&job, |job| job.id.clone());
         }
-        let gave_up = tokio::select! {
-            followed = follow(client, &job, format) => match followed {
-                Ok(status) => {
-                    // What feeds the pipe may have been slower than the submission.
-                    let _ = has_warned || warn_of_input();
-                    return Ok(status);
-                }
-                Err(error) => Err(error),
-            },
-            signal = signals.next() => Ok(ExitCode::from(128 + signal as u8)),
-        };
-        // Nobody is left to read its output.
-        if client.kill(&job.application_id).await.is_ok() {
-            tokio::select! {
-                _ = client.wait(&job.application_id) => note(format!("killed job {}", job.id)),
-                _ = signals.next() => {}
-            }
-        }
-        gave_up
+        let status = attend(client, &job, format, &mut signals).await?;
+        // What feeds the pipe may have been slower than the submission.
+        let _ = has_warned || warn_of_input();
+        Ok(status)
     })
+}
+
+async fn submit(client: &Client, submission: &Submission) -> Result<SizedJob> {
+    let submitted = match client.submit_flow(submission).await {
+        // With a key, it is safe to ask again when the answer was lost.
+        Err(error) if submission.key.is_some() && error.is_passing() => {
+            note(format!("{error}\nTrying again."));
+            patiently(async || client.submit_flow(submission).await).await?
+        }
+        answer => answer?,
+    };
+    if submitted.repeated {
+        note(format!("job {} has that key, so no other is started", submitted.job.job.id));
+    }
+    Ok(submitted.job)
+}
+
+/// Shows the job's output until it ends, and kills it if this command is stopped first.
+pub async fn attend(
+    client: &Client,
+    job: &Job,
+    format: Format,
+    signals: &mut StopSignals,
+) -> Result<ExitCode> {
+    let gave_up = tokio::select! {
+        followed = follow(client, job, format) => match followed {
+            Ok(status) => return Ok(status),
+            Err(error) => Err(error),
+        },
+        signal = signals.next() => Ok(ExitCode::from(128 + signal as u8)),
+    };
+    // Nobody is left to read its output.
+    if client.kill(&job.application_id).await.is_ok() {
+        tokio::select! {
+            _ = client.wait(&job.application_id) => note(format!("killed job {}", job.id)),
+            _ = signals.next() => {}
+        }
+    }
+    gave_up
 }
 
 async fn warn_of_slips(client: &Client, job: &NewJob) {
@@ -219,8 +249,7 @@ fn describe(args: Args) -> Result<NewJob> {
 
 async fn follow(client: &Client, job: &Job, format: Format) -> Result<ExitCode> {
     if format.json {
-        let job =
-            crate::streams::patiently(async || client.wait(&job.application_id).await).await?;
+        let job = patiently(async || client.wait(&job.application_id).await).await?;
         format.print(&job, |_| String::new())?;
         return Ok(status_of(&job));
     }

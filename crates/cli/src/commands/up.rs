@@ -59,6 +59,8 @@ pub struct Args {
     #[arg(long, env = "CREEL_WEBHOOK", hide_env_values = true, value_name = "URL")]
     webhook: Option<String>,
     #[command(flatten)]
+    webhooks: super::webhooks::Args,
+    #[command(flatten)]
     logging: Logging,
     /// Run this with the cluster's environment, stop the cluster, and exit with its status
     #[arg(last = true)]
@@ -138,7 +140,7 @@ impl Manager {
                 .map(|port| format!("--rpc-port={port}")),
         );
         command.envs(args.webhook.iter().map(|address| ("CREEL_WEBHOOK", address)));
-        command.args(args.proxies.flags());
+        command.args(args.proxies.flags()).args(args.webhooks.flags());
         if let Some(file) = &args.queues {
             command.arg("--queues").arg(file);
         }

@@ -1,10 +1,12 @@
 //! A job: what is stored about it, and what is rebuilt after a restart.
 
+mod flow;
 mod register;
 mod roster;
 mod submission;
 
 use creel_types::{ContainerId, Finding, JobId, JobState, Mebibytes, Sample, Severity, Time};
+pub use flow::{Doom, Flow, Hook, Key, Part, Standing, Tally};
 use serde::{Deserialize, Serialize};
 pub use submission::{Submission, Work, Workers};
 
@@ -37,6 +39,8 @@ pub struct JobRecord {
     pub growth: Vec<Growth>,
     /// One of each code.
     pub findings: Vec<Finding>,
+    #[serde(default, skip_serializing_if = "flow::is_default")]
+    pub standing: Standing,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +94,9 @@ pub struct Job {
     pub(crate) nodes_used: NodeSet,
     pub(crate) gauge: Gauge,
     pub(crate) copies: Copies,
+    /// The jobs that wait for this one, and how many this one waits for.
+    pub(crate) dependents: Vec<JobId>,
+    pub(crate) steps_left: u32,
     pub(crate) master: Option<Box<Master>>,
     pub(crate) waits: Waits,
     /// Once right-sizing has anything to note of it.
@@ -174,6 +181,8 @@ impl Job {
             nodes_used: NodeSet::default(),
             gauge: Gauge::default(),
             copies: Copies::default(),
+            dependents: Vec::new(),
+            steps_left: 0,
             master: None,
             waits: Waits::default(),
             account: None,
@@ -198,6 +207,11 @@ impl Job {
 
     pub fn live_containers(&self) -> u32 {
         self.live_containers
+    }
+
+    /// How many jobs it still waits for.
+    pub fn steps_left(&self) -> u32 {
+        self.steps_left
     }
 
     pub(crate) fn note_output(&mut self, container: ContainerId) {

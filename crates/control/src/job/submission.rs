@@ -3,6 +3,8 @@
 use creel_types::{Finding, Resources, Span};
 use serde::{Deserialize, Serialize};
 
+use super::flow::{Flow, is_default};
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Submission {
     pub user: String,
@@ -24,6 +26,8 @@ pub struct Submission {
     #[serde(skip)]
     pub findings: Vec<Finding>,
     pub work: Work,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flow: Flow,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +72,7 @@ impl Submission {
             tags: Vec::new(),
             findings: Vec::new(),
             work,
+            flow: Flow::default(),
         }
     }
 }

@@ -104,15 +104,7 @@ impl Cluster {
                 promised.push(id);
                 continue;
             }
-            match &job.master {
-                None => self.request_copies(now, id),
-                Some(master) => {
-                    let open = master.asks.open().collect();
-                    if let Err(refused) = self.send_requests(now, id, open) {
-                        self.end_job(now, id, Outcome::refused(now, &refused));
-                    }
-                }
-            }
+            self.restate_requests(now, id);
         }
         self.sizer.stale.extend(promised);
     }

@@ -46,7 +46,7 @@ impl Default for Counters {
 
 impl Counters {
     pub fn count_start(&self, job: &JobRecord) {
-        self.waits.observe((job.started.unwrap_or(job.submitted) - job.submitted).as_seconds());
+        self.waits.observe((job.started.unwrap_or(job.submitted) - job.eligible()).as_seconds());
     }
 
     pub fn count_finding(&self, finding: &Finding) {

@@ -2,6 +2,7 @@
 
 mod counters;
 mod history;
+mod keys;
 mod monitor;
 mod orders;
 mod priorities;

@@ -1,25 +1,27 @@
-//! Notices when jobs start, get findings and end, for the counters and the webhook.
+//! Notices when jobs start, get findings and end, for the counters and webhooks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use creel_api::{Notice, NoticeEvent};
-use creel_control::{Cluster, JobRecord, Write};
-use creel_types::{Finding, JobId, Severity, printable};
+use creel_control::{Cluster, JobRecord, Refused, Submission, Write};
+use creel_types::{Finding, JobId, JobState, Severity, printable};
 use tokio::sync::mpsc;
 
 use super::Counters;
 use crate::store::writer::Deferred;
 use crate::store::{Change, records};
 use crate::views::View;
-use crate::webhook::{BACKLOG, Webhook};
+use crate::webhook::{BACKLOG, Letter, Webhook, WebhookRules};
 
 pub struct Monitor {
     pub counters: Arc<Counters>,
     webhook: Option<Webhook>,
-    notices: mpsc::UnboundedSender<(u64, Notice)>,
+    rules: WebhookRules,
+    notices: mpsc::UnboundedSender<Letter>,
     next_number: u64,
-    undelivered: usize,
+    /// For each user's webhooks, and for the operator's.
+    undelivered: HashMap<Option<String>, usize>,
     /// What is no longer news, about each job that has not settled.
     known: HashMap<JobId, Known>,
 }
@@ -59,18 +61,34 @@ impl Monitor {
     pub fn new(
         cluster: &Cluster,
         webhook: Option<Webhook>,
-        stored: Vec<(u64, Notice)>,
-    ) -> (Self, mpsc::UnboundedReceiver<(u64, Notice)>) {
+        rules: WebhookRules,
+        stored: Vec<Letter>,
+    ) -> (Self, mpsc::UnboundedReceiver<Letter>) {
         let mut known = HashMap::<_, Known>::new();
         for job in cluster.jobs().filter(|job| !job.is_settled()) {
             known.entry(job.record.id).or_default().learn(&job.record);
         }
         let (notices, receiver) = mpsc::unbounded_channel();
-        let next_number = stored.last().map_or(0, |(last, _)| last + 1);
-        let undelivered = if webhook.is_some() { stored.len() } else { 0 };
-        stored.into_iter().for_each(|notice| drop(notices.send(notice)));
-        let counters = Arc::default();
-        (Self { counters, webhook, notices, next_number, undelivered, known }, receiver)
+        let next_number = stored.last().map_or(0, |last| last.number + 1);
+        let (counters, undelivered) = Default::default();
+        let mut monitor =
+            Self { counters, webhook, rules, notices, next_number, undelivered, known };
+        for letter in stored {
+            // The others stay stored, for a start with the flags that they were written under.
+            if monitor.may_send(letter.address.as_deref()) {
+                *monitor.undelivered.entry(lane(&letter)).or_default() += 1;
+                monitor.notices.send(letter).ok();
+            }
+        }
+        (monitor, receiver)
+    }
+
+    pub fn check_webhook(&self, job: &Submission) -> Result<(), Refused> {
+        job.flow.webhook.iter().try_for_each(|hook| self.rules.check(&hook.url).map(drop))
+    }
+
+    fn may_send(&self, address: Option<&str>) -> bool {
+        address.map_or(self.webhook.is_some(), |address| self.rules.check(address).is_ok())
     }
 
     /// Reads the news out of one step's writes.
@@ -81,30 +99,40 @@ impl Monitor {
         changes: &mut Vec<Change>,
         deferred: &mut Vec<Deferred>,
     ) {
-        for notice in self.news(view, writes) {
-            if let Some(webhook) = self.webhook.as_ref().filter(|_| self.undelivered >= BACKLOG) {
-                webhook.count_dropped();
+        for (notice, address) in self.news(view, writes) {
+            let letter = Letter { number: self.next_number, notice, address };
+            let may_send = self.may_send(letter.address.as_deref());
+            let undelivered = self.undelivered.entry(lane(&letter)).or_default();
+            if *undelivered >= BACKLOG || !may_send {
+                match (&letter.address, &self.webhook) {
+                    (None, Some(webhook)) => webhook.count_dropped(),
+                    _ => tracing::warn!(
+                        job = letter.notice.job.id,
+                        "a job's own webhook is far behind or no longer allowed, and misses a notice"
+                    ),
+                }
                 continue;
             }
-            let (number, notices) = (self.next_number, self.notices.clone());
+            *undelivered += 1;
             self.next_number += 1;
-            self.undelivered += 1;
-            changes.push(records::notice(number, Some(&notice)));
-            deferred.push(Box::new(move || drop(notices.send((number, notice)))));
+            changes.push(records::notice(&letter));
+            let notices = self.notices.clone();
+            deferred.push(Box::new(move || drop(notices.send(letter))));
         }
     }
 
     /// Gives what deletes it from the store.
-    pub fn delivered(&mut self, number: u64) -> Change {
-        self.undelivered -= 1;
-        records::notice(number, None)
+    pub fn delivered(&mut self, letter: &Letter) -> Change {
+        self.undelivered.entry(lane(letter)).and_modify(|count| *count -= 1);
+        records::forget_notice(letter)
     }
 
     pub fn has_undelivered(&self) -> bool {
-        self.undelivered > 0
+        self.undelivered.values().any(|&count| count > 0)
     }
 
-    fn news(&mut self, view: View, writes: &[Write]) -> Vec<Notice> {
+    /// Each with the job's own address, unless it is for the operator.
+    fn news(&mut self, view: View, writes: &[Write]) -> Vec<(Notice, Option<String>)> {
         let mut notices = Vec::new();
         for write in writes {
             let (id, has_settled) = match write {
@@ -124,17 +152,27 @@ impl Monitor {
                 self.counters.count_end(record);
                 self.known.remove(&id);
             }
-            if self.webhook.is_some() {
-                let findings = findings.into_iter().map(|news| news.finding);
+            let own = record.submission.flow.webhook.iter();
+            let own = own.map(|hook| (hook.only_failures, Some(&hook.url)));
+            let operators = self.webhook.iter().map(|hook| (hook.only_failures, None));
+            for (only_failures, address) in operators.chain(own) {
+                let findings = findings.iter().map(|news| news.finding);
                 let critical = findings.filter(|it| it.severity == Severity::Critical);
                 let found = critical.map(|it| NoticeEvent::CriticalFinding { finding: it.clone() });
-                let why = has_settled.then(|| view.cluster.why(view.now, id)).flatten();
+                let is_told =
+                    has_settled && !(only_failures && record.state() == JobState::Succeeded);
+                let why = is_told.then(|| view.cluster.why(view.now, id)).flatten();
                 let ended = why.map(|why| NoticeEvent::JobEnded { why: view.why_view(why) });
-                notices.extend(found.chain(ended).filter_map(|event| notice(view, id, event)));
+                let told = found.chain(ended).filter_map(|event| notice(view, id, event));
+                notices.extend(told.map(|notice| (notice, address.cloned())));
             }
         }
         notices
     }
+}
+
+fn lane(letter: &Letter) -> Option<String> {
+    letter.address.is_some().then(|| letter.notice.job.user.clone())
 }
 
 fn notice(view: View, id: JobId, event: NoticeEvent) -> Option<Notice> {

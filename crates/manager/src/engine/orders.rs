@@ -35,6 +35,9 @@ pub fn order_for(view: View, programs: &Programs, effect: Effect) -> Option<(Nod
         Effect::Stop { node, container, grace } => {
             (node, ToAgent::Stop { container, grace }.into())
         }
+        Effect::Retime { node, container } => {
+            (node, Order::Retime(container, view.cluster.time_limit(view.now, container)?))
+        }
         Effect::Acknowledge { .. } => unreachable!("the history takes those"),
         Effect::CleanUp { node, job } => (node, ToAgent::JobEnded(job).into()),
     })
@@ -69,7 +72,7 @@ fn program(
                 |name: &str, value: String| environment.insert(format!("CREEL_{name}"), value);
             set("JOB", record.id.to_string());
             set("INDEX", copy?.to_string());
-            set("COUNT", record.submission.work.members()?.0.to_string());
+            set("COUNT", record.submission.sweep_size().to_string());
             set("MEMORY_MB", terms.resources.memory.0.to_string());
             set("CORES", terms.resources.cpu.as_cores().to_string());
             gang_hosts.map(|hosts| set("GANG_HOSTS", hosts.join(",")));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use creel_api::link::extended::Order;
 use creel_api::link::{self, Hello, Program, ToAgent};
-use creel_control::{Cluster, Outbox, Refused, Submission, Write};
+use creel_control::{Cluster, Outbox, Refused, Submission, Update, Write};
 use creel_core::NodeId;
 use creel_queuefile::PriorityCaps;
 use creel_types::node::Absence;
@@ -14,6 +14,7 @@ use rustc_hash::FxHashSet;
 use tokio::sync::mpsc;
 
 use super::history::History;
+use super::keys::Keys;
 use super::orders::{Programs, order_for};
 use super::watchers::{Watcher, Watchers};
 use super::{Monitor, priorities};
@@ -26,6 +27,7 @@ use crate::site::queues::Queues;
 use crate::store::writer::{Deferred, Writer};
 use crate::store::{Change, LARGEST_VALUE, records};
 use crate::views::View;
+use crate::webhook::Letter;
 
 /// The next term goes on from the stored clock, so that is kept fresh: with other writes, and alone.
 const CLOCK_SAVED_WITH_WRITES: Span = Span::seconds(1);
@@ -41,6 +43,7 @@ pub struct State {
     pub cluster: Cluster,
     pub site: Arc<Site>,
     programs: Programs,
+    keys: Keys,
     caps: PriorityCaps,
     monitor: Monitor,
     archive_chores: Option<mpsc::UnboundedSender<Chore>>,
@@ -68,6 +71,7 @@ impl State {
         Self {
             first_job: JobId(cluster.last_job().0 + 1),
             archive_chores: site.archive.is_some().then_some(archive_chores),
+            keys: Keys::of(&cluster),
             cluster,
             site,
             programs,
@@ -102,11 +106,22 @@ impl State {
             );
             return Err(Refused::new("too-large-a-request", message));
         }
+        self.monitor.check_webhook(&submission)?;
         priorities::admit(self.view(now), &self.caps, &mut submission)?;
         self.cluster.submit(now, id, submission)?;
+        self.cluster.job(id).inspect(|job| self.keys.note(id, &job.record.submission));
         self.save(stored);
         self.programs.extend(program.map(|program| (id, program)));
         Ok(())
+    }
+
+    /// What a job runs, until it settles. The store has a native job's after that.
+    pub fn program(&self, job: JobId) -> Option<&Program> {
+        self.programs.get(&job)
+    }
+
+    pub fn job_with_key(&self, user: &str, key: &str) -> Option<JobId> {
+        self.keys.find(user, key)
     }
 
     pub fn share(&mut self, job: JobId, acl: Acl) {
@@ -128,24 +143,22 @@ impl State {
         Ok(())
     }
 
-    /// Moves a job, changes its priority, or both. No cap binds the cluster's administrators.
+    /// No cap on priorities binds the cluster's administrators.
     pub fn change(
         &mut self,
         now: Time,
         by: &Viewer,
         id: JobId,
-        queue: Option<String>,
-        mut priority: Option<i32>,
+        mut update: Update,
     ) -> Result<(), Refused> {
         let record = &self.view(now).job_to_change(by, id)?.record;
-        let name = queue.as_deref().unwrap_or(record.queue());
+        let name = update.queue.as_deref().unwrap_or(record.queue());
         if let Some(target) = self.cluster.scheduler().queue(now, name).filter(|_| !by.is_admin) {
-            let asked = priority.unwrap_or(record.submission.priority);
+            let asked = update.priority.unwrap_or(record.submission.priority);
             let granted = priorities::grant(&self.caps, &record.submission, &target.path, asked)?;
-            priority = priority.and(Some(granted));
+            update.priority = update.priority.and(Some(granted));
         }
-        queue.map_or(Ok(()), |queue| self.cluster.move_job(now, id, queue))?;
-        priority.map_or(Ok(()), |priority| self.cluster.set_priority(now, id, priority))
+        self.cluster.update(now, id, Update { may_delay_others: by.is_admin, ..update })
     }
 
     /// Gives the keys that have no effect.
@@ -218,8 +231,8 @@ impl State {
         self.links.get(&node).is_some_and(|current| Arc::ptr_eq(current, link))
     }
 
-    pub fn notice_delivered(&mut self, number: u64) {
-        let deletion = self.monitor.delivered(number);
+    pub fn notice_delivered(&mut self, letter: &Letter) {
+        let deletion = self.monitor.delivered(letter);
         self.save(deletion);
     }
 
@@ -300,12 +313,15 @@ impl State {
         for write in writes {
             let chore = match *write {
                 Write::Settled { job, .. } => {
-                    self.programs.remove(&job);
+                    if let Some(program @ Program::Native { .. }) = self.programs.remove(&job) {
+                        self.save(records::command(job, &program));
+                    }
                     self.delegate(|tokens| tokens.remove(Name::OfJob(job)));
                     Chore::Gather(job)
                 }
                 Write::ForgetJob(job) => {
                     forgotten.push(job);
+                    self.keys.forget(job);
                     self.site.acls.set(job, None);
                     Chore::Forget(job)
                 }

@@ -5,6 +5,7 @@ mod cluster;
 mod connections;
 mod container_logs;
 mod drivers;
+mod exec;
 mod guard;
 mod jobs;
 mod logs;
@@ -14,8 +15,11 @@ mod page;
 mod probes;
 mod proxy;
 mod reply;
+mod reruns;
 mod rest;
 mod sizes;
+mod steering;
+mod submissions;
 mod summaries;
 mod tokens;
 
@@ -24,7 +28,7 @@ use std::sync::LazyLock;
 use axum::extract::DefaultBodyLimit;
 use axum::http::header::CONNECTION;
 use axum::routing::get;
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 pub use connections::serve;
 use creel_control::Refused;
 use reply::Error;
@@ -44,12 +48,18 @@ fn native() -> OpenApiRouter<Term> {
         .routes(routes!(cluster::audit))
         .routes(routes!(cluster::queues))
         .routes(routes!(cluster::reload_queues))
-        .routes(routes!(jobs::list, jobs::submit))
-        .routes(routes!(jobs::detail, jobs::change))
+        .routes(routes!(jobs::list, submissions::submit))
+        .routes(routes!(submissions::find, submissions::submit_flow))
+        .routes(routes!(jobs::detail, steering::change))
         .routes(routes!(jobs::preview))
         .routes(routes!(jobs::why))
         .routes(routes!(jobs::end))
-        .routes(routes!(jobs::kill))
+        .routes(routes!(steering::kill))
+        .routes(routes!(steering::kill_all))
+        .routes(routes!(steering::pause))
+        .routes(routes!(steering::resume))
+        .routes(routes!(reruns::rerun))
+        .routes(routes!(exec::exec))
         .routes(routes!(drivers::report))
         .routes(routes!(logs::logs))
         .routes(routes!(nodes::list))
@@ -88,6 +98,7 @@ pub fn routes(term: Term) -> Router {
         .route("/proxy/{*path}", get(proxy::forward))
         .merge(rest::routes())
         .fallback(not_found)
+        .layer(Extension(exec::Sessions::default()))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(middleware::from_fn_with_state(term.clone(), guard::identify))
         .with_state(term)

@@ -12,8 +12,9 @@ use creel_core::NodeId;
 use creel_types::Time;
 use hyper_util::rt::TokioIo;
 
+use super::exec::Sessions;
 use super::guard::Admin;
-use super::reply::{Body, Encoded, Error, Reply, bad_request, report};
+use super::reply::{Body, Encoded, Params, Reply, bad_request, report};
 use crate::site::access::Caller;
 use crate::term::Term;
 use crate::views::View;
@@ -98,13 +99,24 @@ pub async fn forget(State(term): State<Term>, _: Admin, Path(name): Path<String>
     with_node(term, name, |state, now, node| state.cluster.forget_node(now, node)).await
 }
 
+#[derive(serde::Deserialize)]
+pub struct Callback {
+    /// Set when the agent calls for a session of `creel exec`, and not to join.
+    session: Option<u64>,
+}
+
 /// Upgrades to an agent's link. It takes an agent or admin token.
 #[utoipa::path(get, path = "/link", responses((status = SWITCHING_PROTOCOLS), (status = "4XX", body = api::Problem)))]
 pub async fn link(
     State(term): State<Term>,
     Extension(caller): Extension<Caller>,
+    Extension(sessions): Extension<Sessions>,
+    Params(Callback { session }): Params<Callback>,
     request: Request,
-) -> Result<impl IntoResponse, Error> {
+) -> Encoded {
+    if let Some(session) = session {
+        return sessions.answer(session, request);
+    }
     if request.headers().get(UPGRADE).is_none_or(|protocol| protocol != api::link::PROTOCOL) {
         return Err(bad_request("this route is for `creel agent`"));
     }
@@ -115,5 +127,6 @@ pub async fn link(
         }
     });
     let switch = [(CONNECTION, "upgrade"), (UPGRADE, api::link::PROTOCOL)];
-    Ok((StatusCode::SWITCHING_PROTOCOLS, switch, [(extended::HEADER, extended::REVISION)]))
+    Ok((StatusCode::SWITCHING_PROTOCOLS, switch, [(extended::HEADER, extended::REVISION)])
+        .into_response())
 }

@@ -40,10 +40,10 @@ impl IntoResponse for Error {
         let status = match code {
             "bad-request" => StatusCode::BAD_REQUEST,
             "unauthenticated" => StatusCode::UNAUTHORIZED,
-            "forbidden" | "access-denied" | "priority-denied" | "foreign-origin" => {
-                StatusCode::FORBIDDEN
-            }
-            "not-found" => StatusCode::NOT_FOUND,
+            "forbidden" | "access-denied" | "priority-denied" | "webhook-denied"
+            | "foreign-origin" => StatusCode::FORBIDDEN,
+            "not-found" | "unknown-key" => StatusCode::NOT_FOUND,
+            "key-reused" => StatusCode::CONFLICT,
             "too-large-a-request" => StatusCode::PAYLOAD_TOO_LARGE,
             "too-many-jobs" | "too-many-requests" => StatusCode::TOO_MANY_REQUESTS,
             // Unlike the next, this one may have taken effect, so clients must not repeat it.

@@ -11,7 +11,7 @@ use crate::site::delegation::TokenLifetimes;
 use crate::site::proxies::ProxyRules;
 use crate::site::tls::Tls;
 use crate::store;
-use crate::webhook::Webhook;
+use crate::webhook::{Webhook, WebhookRules};
 
 pub struct Config {
     /// Holds the lock and the process id.
@@ -45,6 +45,7 @@ pub struct Config {
 pub struct Options {
     pub proxies: ProxyRules,
     pub delegation_tokens: TokenLifetimes,
+    pub job_webhooks: WebhookRules,
 }
 
 impl Config {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use creel_api::Notice;
 use creel_control::{Cluster, Node};
 use creel_storage::{Identity, Place};
 use creel_types::node::capability;
@@ -29,7 +28,7 @@ use crate::site::tls::Tls;
 use crate::store::writer::Writer;
 use crate::store::{Store, records};
 use crate::term::Term;
-use crate::webhook::LAST_CALL;
+use crate::webhook::{LAST_CALL, Letter};
 use crate::{archive, notices};
 
 /// A term that is ready to begin.
@@ -37,7 +36,7 @@ pub struct Restored {
     pub state: State,
     counters: Arc<Counters>,
     archive_chores: mpsc::UnboundedReceiver<Chore>,
-    notices: mpsc::UnboundedReceiver<(u64, Notice)>,
+    notices: mpsc::UnboundedReceiver<Letter>,
 }
 
 pub fn restore(
@@ -103,7 +102,8 @@ pub fn restore(
         rpc_port: ports.rpc,
         queue_file: config.queues.clone(),
     };
-    let (monitor, notices) = Monitor::new(&cluster, config.webhook.clone(), notices);
+    let (monitor, notices) =
+        Monitor::new(&cluster, config.webhook.clone(), options.job_webhooks.clone(), notices);
     let (counters, (chores, archive_chores)) =
         (monitor.counters.clone(), mpsc::unbounded_channel());
     let mut state = State::new(cluster, site.into(), programs, queues.extras.caps, monitor, chores);

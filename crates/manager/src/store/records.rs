@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
-use creel_api::Notice;
 use creel_api::link::Program;
 use creel_control::{ClockHistory, Container, Run, SizingWrite, Stored, StoredSizing, Write};
 use creel_types::{ContainerId, JobId, Sample};
@@ -18,9 +17,11 @@ use crate::site::access::{Secrets, TokenRecord};
 use crate::site::acls::Acl;
 use crate::site::clock::wall_time;
 use crate::site::delegation::{Delegation, Edit, Name, SigningKey};
+use crate::webhook::Letter;
 
 /// Format 1 had each worker by itself, which reads as a [`Run`] of one.
-const FORMAT: u32 = 2;
+/// A reader of format 2 would start jobs that are paused or wait for others.
+const FORMAT: u32 = 3;
 /// A store that has this holds a cluster.
 pub const FORMAT_KEY: &str = "format";
 /// The fingerprint of the store that these records were written to.
@@ -38,8 +39,8 @@ pub struct Loaded {
     pub sizing: Option<StoredSizing>,
     pub programs: BTreeMap<JobId, Program>,
     pub clock: ClockHistory,
-    /// Those that the webhook has yet to get, with their numbers.
-    pub notices: Vec<(u64, Notice)>,
+    /// Those that webhooks have yet to get, oldest first.
+    pub notices: Vec<Letter>,
     /// These records were first written elsewhere, so the cluster may have gone on without them.
     pub is_copy: bool,
     /// Makes them this store's own. Commit it with what is done about `is_copy`.
@@ -77,6 +78,15 @@ pub fn program(job: JobId, program: Option<&Program>) -> Change {
     put(job_key("program", job), &(job, program))
 }
 
+/// What a native job ran, kept from when it settles so that it can be shown and run again.
+pub fn command(job: JobId, program: &Program) -> Change {
+    put(job_key("command", job), program)
+}
+
+pub fn read_command(store: &mut dyn Store, job: JobId) -> Result<Option<Program>> {
+    Ok(read(store, &job_key("command", job))?.pop())
+}
+
 pub fn token(token: &TokenRecord) -> Change {
     put(format!("token/{:010}", token.id), token)
 }
@@ -103,13 +113,16 @@ pub fn clock(history: &ClockHistory) -> Change {
     put("clock", history)
 }
 
-/// `None` deletes it.
-pub fn notice(number: u64, notice: Option<&Notice>) -> Change {
-    let key = format!("notice/{number:020}");
-    match notice {
-        Some(notice) => put(key, &(number, notice)),
-        None => Change::Delete(key),
-    }
+pub fn notice(letter: &Letter) -> Change {
+    put(notice_key(letter), letter)
+}
+
+pub fn forget_notice(letter: &Letter) -> Change {
+    Change::Delete(notice_key(letter))
+}
+
+fn notice_key(letter: &Letter) -> String {
+    format!("notice/{:020}", letter.number)
 }
 
 pub fn sizing(write: SizingWrite) -> Change {
@@ -154,7 +167,7 @@ pub fn encode(write: Write, changes: &mut Vec<Change>) {
                 .extend((!timeline.is_empty()).then(|| put(job_key("timeline", job), &timeline)));
         }
         Write::ForgetJob(job) => changes.extend(
-            ["job", "container", "workers", "timeline", "acl", "sizing/job"]
+            ["job", "container", "workers", "timeline", "acl", "sizing/job", "command"]
                 .map(|kind| Change::DeletePrefix(job_key(kind, job))),
         ),
         Write::Node(node) => changes.push(put(format!("node/{}", node.info.name), &node)),

@@ -1,10 +1,11 @@
 //! The books in the HTTP API's terms, whether they are the engine's own or a snapshot.
 
+pub mod flows;
 pub mod overview;
 pub mod sizing;
 
 use creel_api::{self as api, MemorySplit};
-use creel_control::{Cluster, Container, Job, Node, NodeCondition, Refused, Why};
+use creel_control::{Cluster, Container, Flow, Job, Node, NodeCondition, Refused, Why};
 use creel_core::{NodeId, NodeStatus, QueueStatus};
 use creel_types::node::capability;
 use creel_types::{JobId, Mebibytes, Sample, Time};
@@ -35,7 +36,24 @@ impl<'a> View<'a> {
         viewer.is_admin
             || viewer.user == job.record.submission.user
             || self.cluster.scheduler().administers(&viewer.user, &viewer.groups, job.record.id)
+            || (job.record.is_out_of_line() && self.administers(viewer, job.record.queue()))
             || self.site.acls.lets_modify(viewer, job.record.id)
+    }
+
+    fn administers(self, viewer: &Viewer, queue: &str) -> bool {
+        let queue = self.cluster.scheduler().queue(self.now, queue);
+        let administrators = queue.and_then(|queue| queue.settings.administrators);
+        administrators.is_some_and(|it| it.allows(&viewer.user, &viewer.groups))
+    }
+
+    /// A job whose user's rights the viewer may use. Managing a queue does not give those.
+    pub fn own_job(self, viewer: &Viewer, id: JobId) -> Result<&'a Job, Refused> {
+        self.job_if(id, |job| viewer.is_admin || viewer.user == job.record.submission.user)
+    }
+
+    /// Whether the viewer may have a job wait for all that the flow names.
+    pub fn check_steps(self, viewer: &Viewer, flow: &Flow) -> Result<(), Refused> {
+        flow.steps().try_for_each(|step| self.job_to_change(viewer, step).map(drop))
     }
 
     /// Whether the viewer may read what the job wrote.

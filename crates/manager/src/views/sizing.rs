@@ -21,7 +21,12 @@ pub fn job(view: View, job: &Job) -> api::SizedJob {
         stopped: savings.stopped,
     };
     let sizing = view.cluster.sizing(view.now, job).map(shown);
-    api::SizedJob { job: view.job_view(job), sizing, notes: Vec::new() }
+    api::SizedJob {
+        job: view.job_view(job),
+        flow: super::flows::flow(job),
+        sizing,
+        notes: Vec::new(),
+    }
 }
 
 pub fn container(view: View, container: &Container) -> api::SizedContainer {

@@ -84,10 +84,17 @@ pub async fn submit(
     more: more::ApplicationSubmissionContext,
 ) -> Result<(), Refused> {
     let id = job_named(term, context.application)?;
-    let application = submission::read(context, more, &caller.user, caller.groups().await).await?;
+    let by = caller.viewer().await;
+    let application =
+        submission::read(&term.site, context, more, &by.user, by.groups.clone()).await?;
     let parent = caller.token;
     let submitted = term.engine.try_call(move |state, now| match state.cluster.job(id) {
-        None => take_in(state, now, id, application, parent),
+        None => {
+            // Hadoop's client takes `not-found` to be about the job that it submits.
+            let checked = state.view(now).check_steps(&by, &application.submission.flow);
+            checked.map_err(|it| Refused::new("bad-job", it.message))?;
+            take_in(state, now, id, application, parent)
+        }
         // The client repeats a call whose answer it lost.
         Some(known)
             if known.record.submission.user == application.submission.user

@@ -1,6 +1,6 @@
 //! The rest of the client protocol: what the `yarn` command looks at and changes.
 
-use creel_control::Refused;
+use creel_control::{Refused, Update};
 use creel_types::JobId;
 use creel_yarn::Exception;
 use creel_yarn::ipc::Call;
@@ -134,7 +134,7 @@ pub async fn move_job(
             let message = format!("job {id} has ended, so it cannot move");
             return Err(Refused::new("bad-request", message));
         }
-        state.change(now, &by, id, Some(queue), None)?;
+        state.change(now, &by, id, Update { queue: Some(queue), ..Update::default() })?;
         Ok(state.view(now).job(id)?.record.queue().into())
     });
     moved.await
@@ -149,7 +149,7 @@ pub async fn set_priority(
 ) -> Result<i32, Refused> {
     let changed = term.engine.try_call(move |state, now| {
         if state.view(now).job_to_change(&by, id)?.record.outcome.is_none() {
-            state.change(now, &by, id, None, Some(priority))?;
+            state.change(now, &by, id, Update { priority: Some(priority), ..Update::default() })?;
         }
         Ok(state.view(now).job(id)?.record.submission.priority)
     });

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use creel_api::link::Program;
 use creel_api::{LAUNCHER_VARIABLE, WATCHER_VARIABLE};
-use creel_control::{Cluster, Refused, Submission, Work, Workers};
+use creel_control::{Cluster, Hook, Refused, Submission, Work, Workers};
 use creel_spark::{Demand, Settings, check_settings, mistyped_tags};
 use creel_storage::{Address, Identity, Place};
 use creel_types::node::capability;
-use creel_types::{Resources, Span};
+use creel_types::{JobId, Resources, Span};
 use creel_yarn::messages::{
     AmrmTokenIdentifier, ApplicationSubmissionContext, ContainerLaunchContext, Credentials, Token,
     YarnDelegationTokenIdentifier, more,
@@ -19,9 +19,13 @@ use creel_yarn::tokens::Identifier;
 use prost::Message;
 use tokio::time::timeout;
 
+use crate::site::Site;
 use crate::site::acls::Acl;
 use crate::site::delegation::Delegations;
 
+/// In the master's environment, since tags are public.
+const WEBHOOK_VARIABLE: &str = "CREEL_JOB_WEBHOOK";
+const WEBHOOK_ON_VARIABLE: &str = "CREEL_JOB_WEBHOOK_ON";
 const SPARK_CONF: &str = "__spark_conf__";
 /// Of the archive, and of the settings in it.
 const LARGEST_SETTINGS: u64 = 16 << 20;
@@ -46,6 +50,7 @@ pub struct Master {
 }
 
 pub async fn read(
+    site: &Site,
     context: ApplicationSubmissionContext,
     more: more::ApplicationSubmissionContext,
     user: &str,
@@ -91,6 +96,9 @@ pub async fn read(
         .tags
         .iter()
         .try_for_each(|tag| apply_tag(&mut submission, &tag.trim().to_ascii_lowercase()))?;
+    submission.flow.after = steps(site, &context.tags, Submission::AFTER_TAG)?.into();
+    submission.flow.after_any = steps(site, &context.tags, Submission::AFTER_ANY_TAG)?.into();
+    submission.flow.webhook = context.master.as_ref().map_or(Ok(None), webhook)?;
     submission.findings.extend(mistyped_tags(context.tags.iter().map(String::as_str)));
     submission
         .tags
@@ -109,6 +117,34 @@ pub async fn read(
         acl: acl(&more).unless_private(user)?,
         shuffle,
     })
+}
+
+/// The jobs in tags such as `after=7` and `after=7+8`. A comma would begin another tag.
+fn steps(site: &Site, tags: &[String], name: &str) -> Result<Vec<JobId>, Refused> {
+    let values = tags.iter().filter_map(|tag| tag.split_once(['=', ':']));
+    let values = values.filter(|(found, _)| found.trim().eq_ignore_ascii_case(name));
+    let names = values.flat_map(|(_, value)| value.split(['+', ':']));
+    let steps = names
+        .map(|it| site.parse_job(it.trim()).map_err(|it| bad(it.message)))
+        .collect::<Result<Vec<_>, _>>()?;
+    match tags.iter().find(|tag| !steps.is_empty() && site.parse_job(tag.trim()).is_ok()) {
+        Some(stray) => Err(Refused::new(
+            "bad-job",
+            format!("a comma begins a new tag, so `{stray}` is not waited for; write {name}=7+8"),
+        )),
+        None => Ok(steps),
+    }
+}
+
+fn webhook(master: &ContainerLaunchContext) -> Result<Option<Box<Hook>>, Refused> {
+    let variable =
+        |name| master.environment.iter().find(|it| it.key() == name).map(|it| it.value().trim());
+    let only_failures = match variable(WEBHOOK_ON_VARIABLE) {
+        None | Some("end") => false,
+        Some("failure") => true,
+        Some(_) => return Err(bad(format!("{WEBHOOK_ON_VARIABLE} is `end` or `failure`"))),
+    };
+    Ok(variable(WEBHOOK_VARIABLE).map(|url| Hook { url: url.into(), only_failures }.into()))
 }
 
 fn shuffle_capability(settings: &Settings) -> Option<&'static str> {

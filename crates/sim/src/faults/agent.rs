@@ -158,7 +158,7 @@ impl World<'_> {
             Message::Effect(Effect::Acknowledge { container, .. }, ..) => {
                 _ = self.agents[node].exited.remove(&container)
             }
-            Message::Effect(Effect::CleanUp { .. }, ..) => {}
+            Message::Effect(Effect::CleanUp { .. } | Effect::Retime { .. }, ..) => {}
         }
         Ok(false)
     }

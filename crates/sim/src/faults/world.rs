@@ -392,9 +392,9 @@ fn addressee(effect: &Effect) -> (NodeId, Option<ContainerId>) {
         Effect::Launch { node, terms, .. } | Effect::Reserve { node, terms } => {
             (*node, Some(terms.container))
         }
-        Effect::Stop { node, container, .. } | Effect::Acknowledge { node, container } => {
-            (*node, Some(*container))
-        }
+        Effect::Stop { node, container, .. }
+        | Effect::Retime { node, container }
+        | Effect::Acknowledge { node, container } => (*node, Some(*container)),
         Effect::CleanUp { node, .. } => (*node, None),
     }
 }
