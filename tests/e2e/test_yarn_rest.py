@@ -106,9 +106,10 @@ def test_bad_requests_name_their_cause(cluster):
         assert cause in answer.json()["RemoteException"]["message"]
 
 
-def test_a_job_that_asks_for_an_image_is_not_run_on_the_host(cluster, yarn, tmp_path):
-    runtime = {"key": "YARN_CONTAINER_RUNTIME_TYPE", "value": "docker"}
-    job = submit(yarn, f"touch {tmp_path}/ran", launch={"environment": {"entry": runtime}})
+def test_a_job_whose_image_cannot_be_had_is_not_run_on_the_host(cluster, yarn, tmp_path):
+    variables = {"TYPE": "docker", "DOCKER_IMAGE": f"oci:{tmp_path}/none"}
+    entries = [{"key": f"YARN_CONTAINER_RUNTIME_{k}", "value": v} for k, v in variables.items()]
+    job = submit(yarn, f"touch {tmp_path}/ran", launch={"environment": {"entry": entries}})
     cluster.await_state(job, "failed")
-    assert "run no images" in cluster.json("why", job)["message"]
+    assert "none/index.json" in cluster.json("why", job)["message"]
     assert not (tmp_path / "ran").exists()

@@ -4,6 +4,7 @@ use creel_types::{Indices, JobState, Mebibytes, Millicores, Span};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::image::{Image, JobImage};
 use crate::{NewJob, SizedJob};
 
 /// A job, with when and how it is to run. Only `job` is required.
@@ -25,6 +26,9 @@ pub struct Submission {
     /// Another submission with this key, by the same user, gives this job and starts none.
     pub key: Option<String>,
     pub webhook: Option<JobWebhook>,
+    /// Each copy runs in it, and in a new folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
     /// How long its work may wait before that is critical. By default its queue's limit.
     pub stall_after_ms: Option<Span>,
     /// Reserve what it is predicted to use, or never do. By default as its queue says.
@@ -96,6 +100,7 @@ pub struct JobFacts {
     /// Of a native job, for its owner and administrators.
     pub command: Option<Vec<String>>,
     pub directory: Option<String>,
+    pub image: Option<JobImage>,
 }
 
 /// A job that another depends on.

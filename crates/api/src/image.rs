@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-const NATIVE_IMAGE: &str = "CREEL_IMAGE";
-const NATIVE_MOUNTS: &str = "CREEL_IMAGE_MOUNTS";
+const NATIVE_IMAGE: &str = "CREEL_RUN_IMAGE";
+const NATIVE_MOUNTS: &str = "CREEL_RUN_MOUNTS";
 const YARN_PREFIX: &str = "YARN_CONTAINER_RUNTIME_";
 const LONGEST_REFERENCE: usize = 512;
 const MOST_MOUNTS: usize = 64;
@@ -25,6 +25,20 @@ pub struct Image {
     /// The address of a Docker `config.json` with logins.
     #[serde(skip)]
     pub logins: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct JobImage {
+    pub reference: String,
+    /// What the reference stands for in this job, once a node has looked it up.
+    pub digest: Option<String>,
+}
+
+impl JobImage {
+    pub fn new(reference: String, digest: Option<String>) -> Self {
+        Self { reference, digest }
+    }
 }
 
 /// A host path to be seen inside an image.

@@ -1,5 +1,6 @@
 //! The flags of `creel run` that say when a job runs, which of its copies, and whom it tells.
 
+use creel_api::image::Image;
 use creel_api::{JobOptions, JobWebhook, NewJob, Submission};
 use creel_types::Indices;
 
@@ -43,8 +44,13 @@ fn jobs(text: &str) -> Result<Jobs, &'static str> {
 
 impl Flow {
     /// `None` if the plain route, which every manager has, will do.
-    pub fn submission(self, job: &NewJob, options: &JobOptions) -> Option<Submission> {
-        if self == Self::default() {
+    pub fn submission(
+        self,
+        job: &NewJob,
+        options: &JobOptions,
+        image: Option<Image>,
+    ) -> Option<Submission> {
+        if self == Self::default() && image.is_none() {
             return None;
         }
         let all = |lists: Vec<Jobs>| lists.into_iter().flat_map(|list| list.0).collect();
@@ -54,6 +60,7 @@ impl Flow {
         (wanted.after, wanted.after_any) = (all(self.after), all(self.after_any));
         (wanted.max_running, wanted.indices) = (self.max_running, self.indices);
         (wanted.stall_after_ms, wanted.right_size) = (options.stall_after_ms, options.right_size);
+        wanted.image = image;
         wanted.webhook = self.webhook.map(|url| JobWebhook { url, only_failures });
         Some(wanted)
     }

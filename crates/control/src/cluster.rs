@@ -8,8 +8,8 @@ use creel_core::{Event, NodeId, Policy, QueueConfig, Rejected, Scheduler};
 use creel_types::{ContainerId, JobId, Span, Time};
 use rustc_hash::FxHashMap;
 
-use crate::images::Images;
 use crate::dependencies::Settled;
+use crate::images::Images;
 use crate::job::Register;
 use crate::node_changes::NodeChanges;
 use crate::sizing::Sizer;

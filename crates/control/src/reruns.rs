@@ -55,6 +55,9 @@ impl Reruns {
             rerun_of: Some(record.id),
             ..old.clone()
         };
-        Submission { flow, ..record.submission.clone() }
+        let mut again = Submission { flow, ..record.submission.clone() };
+        // The image may be what was mended.
+        again.remove_tag(Submission::DIGEST_TAG);
+        again
     }
 }

@@ -10,6 +10,7 @@ mod pull;
 mod registrar;
 mod sandbox;
 mod source;
+mod spark_jars;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -52,6 +53,15 @@ impl Bind {
     }
 }
 
+/// What a container needs of its node.
+pub struct Needs<'a> {
+    /// Its folders and files.
+    pub own: Vec<Bind>,
+    /// The file in which to look for its registry's login.
+    pub logins: PathBuf,
+    pub class_path: &'a str,
+}
+
 type Outcome = Option<(Instant, Result<Arc<Pulled>, Failure>)>;
 
 pub struct Images {
@@ -67,22 +77,21 @@ impl Images {
         Self { policy, folder, registrar, pulls: Mutex::default() }
     }
 
-    /// Makes `spawn` run in the image and see `own`. `logins` is the file in which to look for the
-    /// registry's. It blocks, and needs the agent's own rights.
+    /// Makes `spawn` run in the image. It blocks, and needs the agent's own rights.
     pub fn wrap(
         &self,
         spawn: Spawn,
         image: &Image,
-        own: Vec<Bind>,
-        logins: &Path,
+        Needs { own, logins, class_path }: Needs,
         cache: &Cache,
     ) -> Result<Spawn, Failure> {
         let terms = &spawn.terms;
         let allow =
             |text: &String| self.allow(text, terms).with_context(|| format!("cannot mount {text}"));
-        let asked =
+        let mut asked: Vec<_> =
             image.mounts.iter().map(allow).collect::<Result<_>>().map_err(Failure::of_request)?;
-        let pulled = self.pull_once(&image.reference, terms, logins, cache)?;
+        let pulled = self.pull_once(&image.reference, terms, &logins, cache)?;
+        asked.extend(spark_jars::on_class_path(class_path, &pulled.layers, terms.account.as_ref()));
         let folder = self.folder.bundle(terms.id());
         Bundle {
             folder: &folder,

@@ -14,7 +14,8 @@ pub const FOLDER: &str = "/run/creel-gpu";
 pub static BINDS: LazyLock<Vec<Bind>> = LazyLock::new(|| {
     let listed = Command::new("/sbin/ldconfig").arg("-p").output().map(|it| it.stdout);
     let listed = String::from_utf8_lossy(&listed.unwrap_or_default()).into_owned();
-    let tool = Some(PathBuf::from("/usr/bin/nvidia-smi")).filter(|tool| tool.exists());
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let tool = std::env::split_paths(&path).map(|it| it.join("nvidia-smi")).find(|it| it.exists());
     let files = libraries(&listed).chain(tool).filter_map(|source| {
         let destination = Path::new(FOLDER).join(source.file_name()?);
         Some(Bind { source, destination, writable: false })

@@ -10,7 +10,7 @@ use creel_storage::Identity;
 use super::environment::Inherited;
 use super::shipping::as_resource;
 use super::{Cache, Failure};
-use crate::images::{Bind, Images};
+use crate::images::{Bind, Images, Needs};
 use crate::supervisor::protocol::{Role, Spawn, Terms};
 
 pub enum Runtime<'a> {
@@ -77,7 +77,8 @@ impl<'a> Runtime<'a> {
         let files = belongings.files.iter().filter_map(|file| file.parent());
         let own =
             folders.map(|it| Bind::same(it, true)).chain(files.map(|it| Bind::same(it, false)));
-        images.wrap(spawn, &image, own.collect(), &logins, cache)
+        let class_path = reader.environment.get("CLASSPATH").map_or("", String::as_str);
+        images.wrap(spawn, &image, Needs { own: own.collect(), logins, class_path }, cache)
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use creel_api::image::Image;
 use creel_api::{Client, Job, JobOptions, LogFilter, NewJob, SizedJob, Submission};
 use creel_types::{Finding, JobState, Mebibytes, Millicores, Resources, Severity, Span};
 
@@ -83,6 +84,20 @@ pub struct Args {
     /// Run in an empty folder on the node, and pass on none of this environment
     #[arg(long)]
     scratch: bool,
+    /// Run in this OCI image, as with --scratch: REGISTRY/NAME:TAG, or oci:FOLDER[:TAG] on the node
+    #[arg(long, value_name = "REFERENCE")]
+    image: Option<String>,
+    /// Show this path of the node in the image; the operator must allow it
+    #[arg(
+        long = "mount",
+        value_name = "SOURCE[:DESTINATION][:ro|rw]",
+        value_delimiter = ',',
+        requires = "image"
+    )]
+    mounts: Vec<String>,
+    /// Set a variable, or with no value, pass on this shell's
+    #[arg(long = "env", value_name = "NAME[=VALUE]", value_parser = variable)]
+    variables: Vec<(String, String)>,
     #[command(flatten)]
     shipping: Shipping,
     #[command(flatten)]
@@ -108,18 +123,36 @@ pub fn named_count(text: &str) -> Result<(String, u64), String> {
         .ok_or_else(|| "write a name and a whole number, such as licence=2".into())
 }
 
+fn variable(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some(("", _)) => Err("the variable's name is missing".into()),
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => std::env::var(text).map(|value| (text.into(), value)).map_err(|it| it.to_string()),
+    }
+}
+
+/// A layout's folder is named from here, as the job's other paths are.
+fn image(reference: &str, mounts: Vec<String>) -> Result<Image> {
+    let whole = match reference.trim().strip_prefix("oci:") {
+        Some(place) => format!("oci:{}", std::path::absolute(place)?.display()),
+        None => reference.into(),
+    };
+    Image::new(&whole, mounts).map_err(anyhow::Error::msg)
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     let (target, format, detach) = (args.target.clone(), args.format, args.detach);
     let (shipping, flow) = (args.shipping.clone(), args.flow.clone());
     let mut options = JobOptions::default();
     options.stall_after_ms = args.stall_after;
     options.right_size = (args.right_size || args.no_right_size).then_some(args.right_size);
+    let image = args.image.as_ref().map(|it| image(it, args.mounts.clone())).transpose()?;
     let mut wanted = describe(args)?;
     target.with_client(async |client| {
         wanted.files = shipping.stage().await?;
         wanted.directory.take_if(|_| !wanted.files.is_empty());
         let mut signals = StopSignals::catch()?;
-        let SizedJob { job, sizing, notes, .. } = match flow.submission(&wanted, &options) {
+        let SizedJob { job, sizing, notes, .. } = match flow.submission(&wanted, &options, image) {
             Some(submission) => submit(client, &submission).await?,
             None => client.submit_sized(&wanted, &options).await?,
         };
@@ -232,7 +265,9 @@ fn describe(args: Args) -> Result<NewJob> {
         end_stalls: args.end_stalls,
         ..NewJob::default()
     };
-    if !args.scratch {
+    if args.image.is_some() {
+        job.environment.extend(variable("DOCKER_CONFIG"));
+    } else if !args.scratch {
         let here =
             std::env::current_dir().ok().and_then(|path| path.into_os_string().into_string().ok());
         job.directory = Some(here.context(
@@ -244,6 +279,7 @@ fn describe(args: Args) -> Result<NewJob> {
         // The job's environment is stored, and a token should not be.
         job.environment = text.filter(|(name, _)| name != "CREEL_TOKEN").collect();
     }
+    job.environment.extend(args.variables);
     Ok(job)
 }
 

@@ -215,7 +215,13 @@ impl State {
         }
     }
 
-    pub fn pin_image(&mut self, asker: Arc<Link>, job: JobId, reference: String, found: Option<String>) {
+    pub fn pin_image(
+        &mut self,
+        asker: Arc<Link>,
+        job: JobId,
+        reference: String,
+        found: Option<String>,
+    ) {
         let digest = self.cluster.pin_image(job, &reference, found.as_deref());
         self.after_commit(move || asker.send(Order::Resolved { job, reference, digest }));
     }

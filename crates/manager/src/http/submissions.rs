@@ -7,6 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use creel_api as api;
+use creel_api::image::Image;
 use creel_api::link::Program;
 use creel_control::{Flow, Hook, Key, Refused, Submission, Work};
 use creel_types::{JobId, Time};
@@ -113,7 +114,11 @@ fn earlier_job(
     Err(Refused::new("key-reused", message))
 }
 
-fn read(term: &Term, by: &Viewer, wanted: api::Submission) -> Result<(Submission, Program), Error> {
+fn read(
+    term: &Term,
+    by: &Viewer,
+    mut wanted: api::Submission,
+) -> Result<(Submission, Program), Error> {
     let parse = |names: &[String]| -> Result<_, Refused> {
         names.iter().map(|name| term.site.parse_job(name.trim())).collect()
     };
@@ -131,9 +136,10 @@ fn read(term: &Term, by: &Viewer, wanted: api::Submission) -> Result<(Submission
             .map(|api::JobWebhook { url, only_failures }| Hook { url, only_failures }.into()),
         ..Flow::default()
     };
-    let copies = wanted.job.copies;
+    let (copies, image) = (wanted.job.copies, hand_on_image(&mut wanted.job, wanted.image)?);
     let (mut submission, program) = split(wanted.job, &by.user, by.groups.clone())?;
     submission.flow = flow;
+    image.inspect(|reference| submission.set_tag(Submission::IMAGE_TAG, reference));
     if let Some(indices) = wanted.indices {
         let enough = indices.highest().unwrap_or(0).saturating_add(1);
         submission.keep_only(indices, if copies == 1 { enough } else { copies });
@@ -144,6 +150,22 @@ fn read(term: &Term, by: &Viewer, wanted: api::Submission) -> Result<(Submission
         false => Submission::NO_RIGHT_SIZE_TAG.into(),
     }));
     Ok((submission, program))
+}
+
+/// Puts the image where a node looks for it, and gives its reference.
+fn hand_on_image(job: &mut api::NewJob, image: Option<Image>) -> Result<Option<String>, Error> {
+    if Image::is_in(&job.environment) {
+        return Err(bad_request(
+            "the variable CREEL_RUN_IMAGE is Creel's own; unset it, and use --image",
+        ));
+    }
+    let Some(Image { reference, mounts, .. }) = image else { return Ok(None) };
+    if job.directory.is_some() {
+        return Err(bad_request("a job with an image runs in a new folder; leave `directory` out"));
+    }
+    let image = Image::new(&reference, mounts).map_err(bad_request)?;
+    image.put_in(&mut job.environment);
+    Ok(Some(image.reference))
 }
 
 /// Leaves out the environment and the folder, which differ between one try and the next.

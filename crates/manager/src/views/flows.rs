@@ -37,6 +37,10 @@ pub fn facts<'a>(
     let (flow, mut facts) = (&job.record.submission.flow, api::JobFacts::default());
     facts.after = flow.after.iter().map(step).collect();
     facts.after_any = flow.after_any.iter().map(step).collect();
+    facts.image = job.record.submission.image().map(|reference| {
+        let pin = job.record.submission.pinned_images().find(|pin| pin.0 == reference);
+        api::image::JobImage::new(reference.into(), pin.map(|(_, digest)| digest.into()))
+    });
     facts.indices = flow.part.as_ref().map(|part| part.indices.clone());
     if job.record.submission.work.is_native() {
         facts.failed_indices =
