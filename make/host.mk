@@ -13,7 +13,7 @@ faketime:
 	@command -v faketime >/dev/null || scripts/install.sh faketime "libfaketime, which sets one process's clock"
 
 # As root, for debootstrap. PROFILE=dev saves the release build; ONLY='-k reboot' picks tests.
-test-host: deb $(GUEST)/disk.img $(GUEST)/released/.packed $(TOOLS) ## Install, upgrade, crash and reboot in a Debian guest
+test-host: deb image-tools $(GUEST)/disk.img $(GUEST)/released/.packed $(TOOLS) ## Install, upgrade, crash and reboot in a Debian guest
 	@command -v qemu-system-x86_64 >/dev/null && command -v qemu-img >/dev/null || \
 	  scripts/install.sh "qemu-system-x86 qemu-utils" QEMU
 	$(PYTEST) tests/host $(ONLY)

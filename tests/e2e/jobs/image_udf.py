@@ -4,6 +4,8 @@ import pandas as pd
 from pyspark.sql import SparkSession
 from pyspark.sql.functions import pandas_udf
 
+spark = SparkSession.builder.getOrCreate()
+
 
 @pandas_udf("long")
 def priced(amounts: pd.Series) -> pd.Series:
@@ -12,6 +14,5 @@ def priced(amounts: pd.Series) -> pd.Series:
     return amounts * tariffs.RATE
 
 
-spark = SparkSession.builder.getOrCreate()
 print("total", spark.range(100).select(priced("id").alias("price")).groupBy().sum().first()[0])
 spark.stop()
