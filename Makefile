@@ -8,7 +8,7 @@ RELEASE := target/release/creel
 PYTEST := PATH="$(BIN):$$PATH" $(BIN)/pytest
 PYTHON_SOURCE = $(shell git ls-files '*.py' ':!:tests/*' ':!:*/test_*.py' ':!:*/conftest.py')
 
-.PHONY: build demo test lint unit e2e test-slow java rust protoc etcd debug
+.PHONY: build demo test lint unit e2e test-slow java rust etcd kdc debug
 
 build: rust
 	cargo build --release --locked
@@ -18,7 +18,7 @@ demo: build $(SPARK) java
 
 test: lint unit e2e
 
-lint: rust protoc $(TOOLS)
+lint: rust $(TOOLS)
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 	$(BIN)/ruff check .
@@ -26,14 +26,14 @@ lint: rust protoc $(TOOLS)
 	$(BIN)/mypy $(PYTHON_SOURCE)
 	$(BIN)/shellcheck -x .ci/run $(shell git ls-files '*.sh')
 
-unit: rust protoc etcd java
+unit: rust etcd java
 	cargo test --workspace --all-features --locked
 
 # With the tests, so that both share one build of every dependency.
-debug: rust protoc
+debug: rust
 	cargo build --workspace --tests --bins --all-features --locked
 
-e2e: debug $(TOOLS) java
+e2e: debug $(TOOLS) java etcd kdc
 	$(PYTEST) tests/e2e -m "not slow"
 
 # Other engines and versions: a jar job, XGBoost, Spark 3.5.
@@ -43,11 +43,12 @@ test-slow: debug $(TOOLS) $(ENGINES) .cache/spark35/.spark java
 rust:
 	@command -v cargo >/dev/null || { echo "Install Rust 1.95 or newer with rustup, then try again."; exit 1; }
 
-protoc:
-	@command -v protoc >/dev/null || scripts/install.sh protobuf-compiler "protoc, which the etcd client needs"
-
 etcd:
 	@command -v etcd >/dev/null || scripts/install.sh etcd-server "etcd"
+
+kdc:
+	@PATH="$$PATH:/usr/sbin"; for tool in krb5kdc kadmin.local kinit curl; do command -v $$tool >/dev/null \
+	  || scripts/install.sh "krb5-kdc krb5-admin-server krb5-user curl" "MIT Kerberos with its KDC, and curl" || exit; done
 
 java:
 	@command -v javac >/dev/null || scripts/install.sh default-jdk-headless "a JDK, version 17 or 21"

@@ -17,9 +17,11 @@ cluster-tools:
 	  org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
 	touch $@
 
-# The seed is a connection that gets as far as one call.
-fuzz-ipc:
+# The seed is a connection that gets as far as one call. The replay cache is off, or it would grow
+# with every run.
+fuzz-ipc: kdc
 	cd fuzz/ipc && RUSTFLAGS='$(FUZZ_FLAGS)' cargo build --target $(FUZZ_HOST)
 	mkdir -p fuzz/ipc/target/corpus
 	printf 'hrpc\11\0\0\0\0\0\6\4\30\5\42\0\0\0\0\0\33\4\30\2\42\0\10\12\1m\22\1p\30\1\14\12\12\52\10\22\6HDTS\0\0' > fuzz/ipc/target/corpus/call
-	cd fuzz/ipc/target && $(FUZZ_HOST)/debug/creel-fuzz-ipc -max_total_time=$(FUZZ_SECONDS) -timeout=10 -print_final_stats=1 corpus
+	cd fuzz/ipc/target && KRB5RCACHETYPE=none python3 ../../../tests/realm.py \
+	  $(FUZZ_HOST)/debug/creel-fuzz-ipc -max_total_time=$(FUZZ_SECONDS) -timeout=10 -print_final_stats=1 corpus

@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use creel_types::{Mebibytes, Millicores};
+use creel_yarn::ipc::Protections;
 
 use crate::SparkShuffle;
 
@@ -45,12 +46,15 @@ pub struct Options {
     pub cache_size: Mebibytes,
     /// Nodes on one host share it, since Spark expects one service on each.
     pub spark_shuffle: SparkShuffle,
+    /// What masters must use when they call this node.
+    pub rpc_protection: Protections,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let spark_shuffle = SparkShuffle::new(SparkShuffle::USUAL_PORT, false);
-        Self { scratch: Vec::new(), cache_size: Mebibytes::gib(10), spark_shuffle }
+        let (cache_size, rpc_protection) = (Mebibytes::gib(10), Protections::ANY);
+        Self { scratch: Vec::new(), cache_size, spark_shuffle, rpc_protection }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use creel_api::link::Welcome;
 use creel_types::node::Exit;
 use creel_types::{ContainerId, JobId};
-use creel_yarn::ipc::{CONTAINER_PROTOCOL, Call, Peer, Service};
+use creel_yarn::ipc::{CONTAINER_PROTOCOL, Call, Peer, Security, Service};
 use creel_yarn::messages::{
     self as wire, ContainerExceptionMap, ContainerLaunchContext, ContainerState, ContainerStatus,
     ContainerTokenIdentifier, GetContainerStatusesRequest, GetContainerStatusesResponse,
@@ -47,12 +47,17 @@ pub enum Standing {
 pub struct ContainerService {
     pub node: NodeId,
     pub http_port: u16,
+    pub security: Security,
     pub welcome: watch::Receiver<Welcome>,
     pub requests: mpsc::UnboundedSender<Request>,
 }
 
 impl Service for ContainerService {
     type Caller = JobId;
+
+    fn security(&self) -> &Security {
+        &self.security
+    }
 
     fn token_holder(&self, identifier: &[u8]) -> Result<(JobId, Vec<u8>), Exception> {
         let key = self.welcome.borrow().node_token_key.clone();

@@ -9,7 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use creel_spark::Settings;
-use creel_storage::{Address, Identity, Place};
+use creel_storage::{Address, Identity, JobIdentity, JobPlace};
 use creel_types::JobId;
 use serde::{Deserialize, Serialize};
 
@@ -29,11 +29,14 @@ pub struct Staging {
     account: Option<Account>,
     /// The job's own keys to that storage, if it has any.
     variables: BTreeMap<String, String>,
+    /// Its tokens for HDFS, as a file.
+    #[serde(default)]
+    credentials: Vec<u8>,
 }
 
 impl Staging {
     /// For a master whose files are in `own`. Call it with the job's rights.
-    pub fn of(terms: &Terms, application: &str, reader: &Identity, own: &Path) -> Option<Self> {
+    pub fn of(terms: &Terms, application: &str, reader: &JobIdentity, own: &Path) -> Option<Self> {
         let named = reader.environment.get("SPARK_YARN_STAGING_DIR")?;
         // Hadoop writes `file:/path`.
         let address: Address = match named.strip_prefix("file:").filter(|it| !it.starts_with("//"))
@@ -47,6 +50,7 @@ impl Staging {
             user: reader.user.into(),
             account: terms.account.clone(),
             variables: reader.variables_for(&address),
+            credentials: reader.credentials(),
         })
     }
 
@@ -75,8 +79,9 @@ impl Staging {
             };
         }
         let owner = Identity { user: &self.user, environment: &self.variables };
+        let owner = JobIdentity::new(owner, &self.credentials);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { Place::open(&address, &owner)?.clear().await })
+        runtime.block_on(async { JobPlace::open(&address, &owner)?.clear().await })
     }
 }
 

@@ -1,14 +1,16 @@
 //! The HTTP client that the command line and agents use.
 
 mod flows;
+mod tickets;
 
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use creel_kerberos::Login;
 use futures_util::{Stream, TryStreamExt, stream};
-use reqwest::header::{CONNECTION, UPGRADE};
+use reqwest::header::{AUTHORIZATION, CONNECTION, UPGRADE};
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Upgraded, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
+use self::tickets::Tickets;
 use crate::framing::{Channel, channel};
 use crate::link::extended::{self, Order, Report};
 use crate::link::{self, FromAgent, ToAgent};
@@ -45,6 +48,9 @@ pub enum Error {
 fn advice(cause: &str) -> &str {
     match cause {
         FROZEN => "see to its process and its disk, and expect that a request may yet take effect",
+        _ if cause.contains("UnknownIssuer") => {
+            "its certificate is not trusted here; set SSL_CERT_FILE to the manager's authority.pem"
+        }
         _ => "start one with `creel up`, or set CREEL_URL",
     }
 }
@@ -68,6 +74,8 @@ pub struct Client {
     /// The one that answered last.
     leader: Arc<AtomicUsize>,
     token: Option<String>,
+    /// Shown only without a token, and only once a manager has asked.
+    tickets: Arc<Tickets>,
     acts_for: Option<String>,
 }
 
@@ -97,6 +105,7 @@ impl Client {
         let http = builder.build().map_err(|error| unreachable(urls, &error))?;
         Ok(Self {
             http,
+            tickets: Tickets::new(Login::Cache, managers.len()).into(),
             managers,
             leader: Arc::default(),
             token: token.map(Into::into),
@@ -107,6 +116,11 @@ impl Client {
     /// Makes every request as `user`, which the manager's rules for proxy users must allow.
     pub fn acting_for(self, user: String) -> Self {
         Self { acts_for: Some(user), ..self }
+    }
+
+    /// Takes its Kerberos tickets from there, and not from `kinit`.
+    pub fn with_login(self, login: Login) -> Self {
+        Self { tickets: Tickets::new(login, self.managers.len()).into(), ..self }
     }
 
     /// The manager that answered last, without a trailing slash.
@@ -122,6 +136,14 @@ impl Client {
 
     pub async fn cluster(&self) -> Result<Cluster, Error> {
         self.get(&["cluster"]).await
+    }
+
+    /// A manager that is too old to know of it asks for nothing.
+    pub async fn security(&self) -> Result<Security, Error> {
+        match self.get(&["security"]).await {
+            Err(Error::Refused { status: 404, .. }) => Ok(Security::default()),
+            answer => answer,
+        }
     }
 
     /// Kills the running jobs, waits for their containers to end, and ends the manager.
@@ -350,9 +372,17 @@ impl Client {
             let mut url = self.managers[current].clone();
             url.set_path(PREFIX);
             url.path_segments_mut().expect("HTTP addresses have paths").extend(path);
+            let ticket = self.tickets.show(current, &url).await?;
+            let has_shown = ticket.is_some() || self.token.is_some();
             let request = self.authorized(fill(self.http.request(method.clone(), url)));
+            let request =
+                request.headers(ticket.map(|it| (AUTHORIZATION, it)).into_iter().collect());
             let (error, had_no_effect) = match self.unless_frozen(request.send()).await {
                 Ok(Ok(response)) if response.status().as_u16() < 400 => return Ok(response),
+                Ok(Ok(it)) if !has_shown && self.tickets.are_asked_for(current, it.headers()) => {
+                    untried += 1;
+                    continue;
+                }
                 Ok(Ok(response)) => {
                     let standing_by = response.status() == StatusCode::SERVICE_UNAVAILABLE;
                     (self.refusal(response).await, standing_by)

@@ -9,6 +9,7 @@ pub mod framing;
 mod jobs;
 pub mod link;
 mod monitoring;
+mod security;
 mod sizing;
 mod token;
 
@@ -18,6 +19,7 @@ pub use drivers::*;
 pub use flows::*;
 pub use jobs::*;
 pub use monitoring::*;
+pub use security::*;
 pub use sizing::*;
 pub use token::{join_token, split_token};
 

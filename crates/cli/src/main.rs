@@ -96,9 +96,13 @@ enum Command {
     Supervisor(supervisor::Args),
     #[command(hide = true)]
     WatchDriver(watch_driver::Args),
+    /// Does one thing in HDFS with a job's tokens
+    #[command(hide = true)]
+    WithTokens { request: String },
 }
 
 fn main() -> ExitCode {
+    creel_storage::delegate_to("with-tokens");
     let outcome = match Cli::parse().command {
         Command::Up(args) => up::run(args),
         Command::Env(args) => env::run(args),
@@ -132,6 +136,9 @@ fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
         Command::Supervisor(args) => supervisor::run(args),
         Command::WatchDriver(args) => watch_driver::run(args),
+        Command::WithTokens { request } => {
+            creel_storage::serve_delegated(&request).map(|()| ExitCode::SUCCESS)
+        }
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has had enough.

@@ -1,7 +1,7 @@
 //! What a job keeps of its nodes' findings, and what its containers' ends add to them.
 
 use creel_types::node::Exit;
-use creel_types::{ContainerId, Finding, JobState, Severity, Span, Time};
+use creel_types::{ContainerId, Finding, JobId, JobState, Severity, Span, Time};
 
 use crate::*;
 
@@ -29,6 +29,13 @@ impl Cluster {
         let record = &mut self.job_to_save(id.job).record;
         record.note_watchdog(id, finding);
         record.agree_on_memory_fix();
+    }
+
+    /// The manager's own word on a job that has not ended. It replaces one of the same code.
+    pub fn job_finding(&mut self, id: JobId, finding: Finding) {
+        if self.job(id).is_some_and(|job| !job.record.state().has_ended()) {
+            self.job_to_save(id).record.replace_finding(finding);
+        }
     }
 
     /// Takes the findings that came with an exit. Of a container that was stopped, only what it

@@ -16,6 +16,8 @@ mod archive;
 
 mod notices;
 
+mod renewer;
+
 mod term;
 
 // Snapshots and history, read on threads of their own.
@@ -41,6 +43,7 @@ pub use creel_control::Settings;
 pub use leadership::{Config, Options, Port, Ports, run, run_with};
 pub use site::access::decode_secret;
 pub use site::delegation::TokenLifetimes;
+pub use site::kerberos::Kerberos;
 pub use site::proxies::ProxyRules;
 pub use site::tls::Tls;
 pub use webhook::{Webhook, WebhookRules};

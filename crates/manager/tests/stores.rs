@@ -75,11 +75,12 @@ fn sqlite_passes_the_suite_and_is_copied_only_into_an_empty_store() {
     assert!(copy(&source, &target).unwrap_err().to_string().contains("already holds"));
 }
 
-#[cfg(feature = "etcd")]
 mod etcd {
     use std::net::TcpListener;
     use std::process::{Child, Command, Stdio};
     use std::time::Duration;
+
+    use base64::prelude::{BASE64_STANDARD, Engine};
 
     use super::*;
 
@@ -125,11 +126,18 @@ mod etcd {
         let _inside = runtime.enter();
         let scratch = tempfile::tempdir().unwrap();
         let server = start(&scratch);
-        let mut raw = runtime.block_on(etcd_client::Client::connect([&server.1], None)).unwrap();
+        // Through etcd's JSON gateway, and so apart from Creel's own client.
+        let raw = |verb: &str, key: &str, value: &str| {
+            let [key, value] = [key, value].map(|text| BASE64_STANDARD.encode(text));
+            let client = reqwest::Client::builder().no_proxy().build().unwrap();
+            let request = client.post(format!("http://{}/v3/kv/{verb}", server.1));
+            let request = request.json(&serde_json::json!({ "key": key, "value": value }));
+            runtime.block_on(request.send()).unwrap().error_for_status().unwrap();
+        };
         let first = location(&server, "first");
         suite(&first, || {
             assert!(!first.open().unwrap().lead().unwrap(), "there is one leader at a time");
-            runtime.block_on(raw.delete("/creel/first/leader", None)).unwrap();
+            raw("deleterange", "/creel/first/leader", "");
         });
 
         let (on_disk, second) = (folder(&scratch, "disk"), location(&server, "second"));
@@ -140,15 +148,9 @@ mod etcd {
 
         // A leader that died while writing a large batch: before its commit, and after.
         for (sealed, expected) in [(false, 0), (true, 1)] {
-            runtime
-                .block_on(raw.put(
-                    "/creel/second/journal/part/00000000",
-                    r#"[{"Put":["half","1"]}]"#,
-                    None,
-                ))
-                .unwrap();
+            raw("put", "/creel/second/journal/part/00000000", r#"[{"Put":["half","1"]}]"#);
             if sealed {
-                runtime.block_on(raw.put("/creel/second/journal/sealed", "", None)).unwrap();
+                raw("put", "/creel/second/journal/sealed", "");
             }
             let mut store = leader(&second);
             assert_eq!(keys(store.as_mut(), "half").len(), expected);

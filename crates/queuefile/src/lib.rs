@@ -8,6 +8,7 @@ mod hadoop;
 mod native;
 mod priorities;
 mod properties;
+pub mod security;
 mod site;
 mod xml;
 

@@ -26,7 +26,7 @@ impl Properties {
         Ok(properties)
     }
 
-    fn add_all(&mut self, configuration: &Element) -> Result<()> {
+    pub fn add_all(&mut self, configuration: &Element) -> Result<()> {
         for element in &configuration.children {
             match element.name.as_str() {
                 "property" => self.add(element),

@@ -36,6 +36,10 @@ pub enum Status {
 enum Fate {
     Manager(&'static str, Form),
     Agent(&'static str, Form),
+    /// The manager's flag, and the agent's.
+    Both(&'static str, &'static str),
+    /// Chooses between `simple` and `kerberos`.
+    Kerberos,
     Honoured(&'static str),
     NotNeeded(&'static str),
     Unsupported(&'static str),
@@ -47,6 +51,10 @@ enum Fate {
 #[derive(Clone, Copy)]
 enum Form {
     Same,
+    /// On one line.
+    Words,
+    /// An access list that names users alone.
+    Users,
     Folders,
     Port,
     Count,
@@ -57,7 +65,8 @@ enum Form {
 use Fate::*;
 
 const OFF: &[&str] = &["false"];
-const KERBEROS: &str = "Creel has no Kerberos; users present tokens from `creel token create`";
+const KERBEROS: &str = "by `creel manager --keytab`, which takes tokens too";
+const ONE_KEYTAB: &str = "the manager has one keytab; add the HTTP principal's keys to it";
 const TIMELINE: &str =
     "Creel has no timeline service; `creel jobs` and Spark's history server keep the past";
 const STORE: &str = "the manager always stores its state, and containers outlive its restart";
@@ -73,11 +82,22 @@ const TLS: &str = "off loopback the manager serves HTTPS, with its own authority
 /// stand for `resourcemanager` and `nodemanager`, and a `*` at either end for any text.
 #[rustfmt::skip]
 const FATES: &[(&str, Fate)] = &[
-    ("hadoop.security.authentication hadoop.http.authentication.type", Unless(&["simple"], KERBEROS)),
+    ("hadoop.security.authentication hadoop.http.authentication.type", Kerberos),
+    ("hadoop.rpc.protection", Both("--rpc-protection", "--rpc-protection")),
+    ("hadoop.security.auth_to_local", Manager("--auth-to-local", Form::Words)),
+    ("hadoop.security.auth_to_local.mechanism", Unless(&["hadoop"], "a principal that no rule maps to a plain name is always refused")),
+    ("hadoop.security.saslproperties.resolver.class", Unsupported("--rpc-protection is the same for every caller")),
+    ("RM.keytab", Manager("--keytab", Form::Same)),
+    ("RM.principal", Manager("--principal", Form::Same)),
+    ("RM.principal.pattern", Honoured(CLIENTS)),
+    ("NM.keytab", Agent("--keytab", Form::Same)),
+    ("NM.principal", Both("--node-principal", "--principal")),
+    ("RM.webapp.spnego-* hadoop.http.authentication.kerberos.*", Honoured(ONE_KEYTAB)),
+    ("NM.webapp.spnego-*", NotNeeded("an agent sends browsers on to the manager")),
     ("cluster.max-application-priority", Honoured("copy it into capacity-scheduler.xml, or set max_priority in Creel's TOML")),
     ("*timeline-service.enabled *system-metrics-publisher.enabled", Unless(OFF, TIMELINE)),
     ("timeline-service.* *metrics-publisher* *timeline_collector*", NotNeeded("it only tunes the timeline service")),
-    ("*keytab* *principal*", Unsupported(KERBEROS)),
+    ("*keytab* *principal*", Unsupported("Creel has no such service")),
     ("hadoop.proxyuser.* RM.proxyuser.*", Honoured("pass this file to `creel manager --proxy-users`")),
     ("*proxyuser* *proxy-user* *impersonation*", Unless(OFF, "only the rules of `creel manager --proxy-users` let one user act for another")),
     ("RM.delegation.token.renew-interval", Manager("--token-renewal", Form::Milliseconds)),
@@ -150,8 +170,12 @@ pub fn check_site(text: &str) -> Result<SiteReport> {
     let mut report = SiteReport::default();
     for key in properties.keys_under("") {
         let value = properties.peek(key).unwrap_or_default();
-        let fate = archive_fate(&properties, key).unwrap_or_else(|| fate_of(key));
-        let (status, note) = report.judge(fate, value.trim()).map_err(|why| Error::at(key, why))?;
+        let fate = archive_fate(&properties, key).or_else(|| admin_fate(&properties, key));
+        let fate = fate.unwrap_or_else(|| fate_of(key));
+        // In an access list, a space at the start means that groups follow.
+        let value =
+            if let Manager(_, Form::Users) = fate { value.trim_end() } else { value.trim() };
+        let (status, note) = report.judge(fate, value).map_err(|why| Error::at(key, why))?;
         report.settings.push(SiteSetting { key: key.into(), status, note });
     }
     report.settings.sort_by_key(|setting| setting.status);
@@ -166,6 +190,12 @@ fn archive_fate(properties: &Properties, key: &str) -> Option<Fate> {
         true => Honoured("by `creel manager --log-archive`"),
         false => Honoured("give `creel manager --log-archive` the folder's whole URL, such as hdfs://namenode:8020/app-logs"),
     })
+}
+
+/// Without Kerberos, a user's name proves nothing.
+fn admin_fate(properties: &Properties, key: &str) -> Option<Fate> {
+    let has_keytab = properties.peek("yarn.resourcemanager.keytab").is_some();
+    (has_keytab && key == "yarn.admin.acl").then_some(Manager("--admin", Form::Users))
 }
 
 fn fate_of(key: &str) -> Fate {
@@ -185,8 +215,23 @@ impl SiteReport {
     fn judge(&mut self, fate: Fate, value: &str) -> hadoop::Parsed<(Status, String)> {
         let (flags, command, flag, form) = match fate {
             _ if value.is_empty() => return Ok((Status::NotNeeded, "it has no value".into())),
+            Manager(_, Form::Users) if value == "*" || value.contains(char::is_whitespace) => {
+                let note = "`creel manager --admin` takes users, and neither groups nor everyone";
+                return Ok((Status::Unsupported, note.into()));
+            }
             Manager(flag, form) => (&mut self.manager_flags, "manager", flag, form),
             Agent(flag, form) => (&mut self.agent_flags, "agent", flag, form),
+            Both(manager, agent) => {
+                let (_, first) = self.judge(Manager(manager, Form::Same), value)?;
+                let (status, second) = self.judge(Agent(agent, Form::Same), value)?;
+                return Ok((status, format!("{first}, and {second}")));
+            }
+            Kerberos if value.eq_ignore_ascii_case("kerberos") => {
+                return Ok((Status::Honoured, KERBEROS.into()));
+            }
+            Kerberos => {
+                return self.judge(Unless(&["simple"], "Creel has tokens and Kerberos"), value);
+            }
             Honoured(note) => return Ok((Status::Honoured, note.into())),
             NotNeeded(note) => return Ok((Status::NotNeeded, note.into())),
             Unless(harmless, _)
@@ -217,7 +262,8 @@ impl Form {
     fn convert(self, value: &str) -> hadoop::Parsed<Option<String>> {
         let number = || Ok::<_, String>(u64::try_from(hadoop::integer(value)?).ok());
         Ok(match self {
-            Self::Same => Some(value.into()),
+            Self::Same | Self::Users => Some(value.into()),
+            Self::Words => Some(Vec::from_iter(value.lines().map(str::trim)).join(" ")),
             Self::Folders => {
                 let folders = hadoop::list(value).map(|it| it.trim_start_matches("file://"));
                 Some(Vec::from_iter(folders).join(","))
@@ -260,6 +306,22 @@ mod tests {
     }
 
     #[test]
+    fn security_settings_become_flags() {
+        let report = check(&[
+            ("hadoop.rpc.protection", "privacy"),
+            ("yarn.admin.acl", "ada,yarn"),
+            ("yarn.nodemanager.principal", "nm/_HOST@R"),
+            ("yarn.resourcemanager.keytab", "/rm.keytab"),
+        ])
+        .unwrap();
+        assert_eq!(
+            report.manager_flags.join(" "),
+            "--rpc-protection privacy --admin ada,yarn --node-principal nm/_HOST@R --keytab /rm.keytab"
+        );
+        assert_eq!(report.agent_flags.join(" "), "--rpc-protection privacy --principal nm/_HOST@R");
+    }
+
+    #[test]
     fn aggregated_logs_become_the_archive() {
         let flags =
             |on, folder| check(&[(AGGREGATION, on), (ARCHIVE, folder)]).unwrap().manager_flags;
@@ -273,7 +335,8 @@ mod tests {
     #[test]
     fn a_missing_feature_matters_only_when_it_is_on() {
         for (key, value, status) in [
-            ("hadoop.security.authentication", "kerberos", Status::Unsupported),
+            ("hadoop.security.authentication", "kerberos", Status::Honoured),
+            ("hadoop.http.authentication.type", "org.example.Ldap", Status::Unsupported),
             ("hadoop.security.authentication", "SIMPLE", Status::NotNeeded),
             ("yarn.federation.enabled", "true", Status::Unsupported),
             ("yarn.timeline-service.enabled", "False", Status::NotNeeded),

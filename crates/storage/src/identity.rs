@@ -4,14 +4,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::bail;
-use hdfs_native::HdfsError;
+use creel_kerberos::{Keytab, Principal};
+use hdfs_native::{ClientBuilder, HdfsError};
 use object_store::local::LocalFileSystem;
 
 use crate::Address;
 use crate::clouds::Cloud;
+use crate::hadoop_conf::{AUTHENTICATION, HadoopConf, NAME_NODE_PORT};
 use crate::place::Service;
 
-const NAME_NODE_PORT: u16 = 8020;
+/// What HDFS is shown.
+#[derive(Clone, Copy)]
+pub(crate) enum SignIn<'a> {
+    /// The user's name alone, whatever this process's settings say.
+    Name,
+    /// This process's token file.
+    Tokens,
+    /// If this process's settings ask for Kerberos, its tickets or this keytab's; else the name.
+    Own(Option<(&'a Keytab, &'a Principal)>),
+}
 
 pub struct Identity<'a> {
     /// For HDFS.
@@ -31,13 +42,14 @@ impl Identity<'_> {
     pub(crate) fn connect(
         &self,
         Address { scheme, authority, .. }: &Address,
+        how: SignIn,
     ) -> anyhow::Result<Service> {
         Ok(match (scheme.as_str(), Cloud::of(scheme)) {
             (_, Some(cloud)) => Service::Objects(cloud.connect(authority, self.environment)?),
             ("file", _) => {
                 Service::Objects(Arc::new(LocalFileSystem::new().with_automatic_cleanup(true)))
             }
-            ("hdfs" | "viewfs", _) => Service::Hdfs(Arc::new(self.hdfs(scheme, authority)?)),
+            ("hdfs" | "viewfs", _) => Service::Hdfs(Arc::new(self.hdfs(scheme, authority, how)?)),
             (other, _) => bail!(
                 "Creel cannot use {other}:// addresses; use file://, hdfs://, s3a://, gs:// or abfs://"
             ),
@@ -45,8 +57,24 @@ impl Identity<'_> {
     }
 
     /// Without a port, the host is a name service in HADOOP_CONF_DIR, or else a name node.
-    fn hdfs(&self, scheme: &str, authority: &str) -> Result<hdfs_native::Client, HdfsError> {
-        let at = |url| hdfs_native::ClientBuilder::new().with_user(self.user).with_url(url).build();
+    fn hdfs(
+        &self,
+        scheme: &str,
+        authority: &str,
+        how: SignIn,
+    ) -> Result<hdfs_native::Client, HdfsError> {
+        let by_name = || ClientBuilder::new().with_user(self.user);
+        // Beside a ticket, a user's name would ask to act for that user.
+        let builder = || match how {
+            SignIn::Name => by_name().with_config([(AUTHENTICATION, "simple")]),
+            SignIn::Tokens => by_name().with_config([(AUTHENTICATION, "kerberos")]),
+            SignIn::Own(_) if !HadoopConf::of_process().is_secured() => by_name(),
+            SignIn::Own(None) => ClientBuilder::new(),
+            SignIn::Own(Some((keytab, principal))) => ClientBuilder::new()
+                .with_kerberos_principal(principal.to_string())
+                .with_kerberos_keytab(format!("FILE:{}", keytab.path().display())),
+        };
+        let at = |url| builder().with_url(url).build();
         match at(format!("{scheme}://{authority}")) {
             Err(HdfsError::InvalidArgument(why)) if why.contains("No NameNode hosts") => {
                 at(format!("{scheme}://{authority}:{NAME_NODE_PORT}"))

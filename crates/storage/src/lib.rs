@@ -1,16 +1,26 @@
 //! Files in HDFS, an object store or a shared folder: where jobs are staged and logs are gathered.
 
 mod clouds;
+mod delegate;
+mod hadoop_conf;
 mod identity;
+mod job_place;
 mod place;
+mod renewal;
 mod trouble;
 
 use std::fmt;
 use std::str::FromStr;
 
+pub use delegate::{delegate_to, serve_delegated};
 pub use identity::Identity;
+pub use job_place::{JobIdentity, JobPlace};
 pub use place::{Place, Upload};
+pub use renewal::{NotRenewed, Renewer};
 pub use trouble::is_passing;
+
+/// The kind of HDFS's delegation tokens.
+pub const HDFS_TOKEN: &str = "HDFS_DELEGATION_TOKEN";
 
 /// As Hadoop writes them: `hdfs://host:port/path`, with nothing in the path escaped.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use creel_kerberos::{Keytab, Principal};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use hdfs_native::WriteOptions;
@@ -17,6 +18,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::fs::DirBuilder;
 use tokio::io::AsyncWriteExt;
 
+use crate::identity::SignIn;
 use crate::{Address, Identity};
 
 /// For each step, so a large file may take as long as it needs.
@@ -55,7 +57,20 @@ async fn patiently<T, E: Into<anyhow::Error>>(
 impl Place {
     /// Call it inside the Tokio runtime that will use it.
     pub fn open(address: &Address, identity: &Identity) -> Result<Self> {
-        let (service, path) = (identity.connect(address)?, Path::parse(&address.path)?);
+        Self::open_with(address, identity, SignIn::Own(None))
+    }
+
+    /// The same, but a secured HDFS is shown this keytab's tickets and not those from `kinit`.
+    pub fn open_with_keytab(
+        address: &Address,
+        identity: &Identity,
+        keys: (&Keytab, &Principal),
+    ) -> Result<Self> {
+        Self::open_with(address, identity, SignIn::Own(Some(keys)))
+    }
+
+    pub(crate) fn open_with(address: &Address, identity: &Identity, how: SignIn) -> Result<Self> {
+        let (service, path) = (identity.connect(address, how)?, Path::parse(&address.path)?);
         Ok(Self { service, path, is_local: address.scheme == "file" })
     }
 

@@ -2,6 +2,8 @@
 
 use hdfs_native::HdfsError;
 
+use crate::delegate::Failed;
+
 /// Java's names for a name node that is failing over, starting or overloaded.
 const NOT_READY: [&str; 4] =
     ["StandbyException", "RetriableException", "SafeModeException", "RpcServerException"];
@@ -14,6 +16,9 @@ pub fn is_passing(error: &anyhow::Error) -> bool {
         (Some(RPCError(class, _)), _) => NOT_READY.iter().any(|name| class.ends_with(name)),
         // The library gives names of their own to the answers that are final.
         (_, Some(object_store::Error::Generic { .. })) => true,
-        _ => cause.is::<tokio::time::error::Elapsed>(),
+        _ => match cause.downcast_ref::<Failed>() {
+            Some(failed) => failed.is_passing,
+            None => cause.is::<tokio::time::error::Elapsed>(),
+        },
     })
 }

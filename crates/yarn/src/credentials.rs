@@ -70,14 +70,19 @@ impl Credentials {
     }
 }
 
+impl Token {
+    /// Takes one off the bytes, in the form that files and REST requests have.
+    pub fn read_writable(body: &mut &[u8]) -> Option<Self> {
+        let (identifier, password) = (read_field(body)?, read_field(body)?);
+        Some(Self { identifier, password, kind: read_text(body)?, service: read_text(body)? })
+    }
+}
+
 fn read_writable(mut body: &[u8]) -> Option<Credentials> {
     let body = &mut body;
     let mut credentials = Credentials::default();
     for _ in 0..read_count(body)? {
-        let (alias, identifier, password) =
-            (read_text(body)?, read_field(body)?, read_field(body)?);
-        let token =
-            Token { identifier, password, kind: read_text(body)?, service: read_text(body)? };
+        let (alias, token) = (read_text(body)?, Token::read_writable(body)?);
         credentials.tokens.push(CredentialsKv { alias, token: Some(token), secret: None });
     }
     for _ in 0..read_count(body)? {

@@ -1,15 +1,22 @@
 //! Plays any bytes to the IPC server as one connection, and decodes every call that gets through.
+//! The same bytes then steer the [`relay`].
 #![no_main]
 
+mod relay;
+
 use creel_types::Resources;
-use creel_yarn::ipc::{self, Call, Peer, Service};
+use creel_yarn::ipc::{self, Call, Peer, Security, Service};
 use creel_yarn::messages::*;
 use creel_yarn::{ClusterId, Exception};
 
-struct Decoder;
+struct Decoder(Security);
 
 impl Service for Decoder {
     type Caller = ();
+
+    fn security(&self) -> &Security {
+        &self.0
+    }
 
     fn token_holder(&self, identifier: &[u8]) -> Result<((), Vec<u8>), Exception> {
         Ok(((), identifier.into()))
@@ -43,8 +50,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let peer = Peer { local: address, remote: address };
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().start_paused(true).build().expect("it needs no resources");
+    let decoder = Decoder(Security { kerberos: Some(relay::KEYS.clone()), ..Security::default() });
     for input in [bytes, &framed] {
-        runtime.block_on(ipc::converse(input, Vec::new(), peer, &Decoder));
+        runtime.block_on(ipc::converse(input, Vec::new(), peer, &decoder));
     }
+    runtime.block_on(relay::play(bytes, peer));
     let _ = Credentials::from_file(bytes);
 });

@@ -11,7 +11,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use creel_storage::Identity;
+use creel_storage::JobIdentity;
 use creel_types::{JobId, Mebibytes};
 use creel_yarn::messages::{LocalResource, LocalResourceVisibility as Visibility};
 use prost::Message;
@@ -69,7 +69,7 @@ impl Cache {
         &self,
         resource: &LocalResource,
         terms: &Terms,
-        reader: &Identity,
+        reader: &JobIdentity,
     ) -> Result<PathBuf, Failure> {
         let (source, account) = (Source::new(resource, reader), terms.account.as_ref());
         let entry_for = |audience| self.entry(audience, &source, terms.id().job, reader);
@@ -109,7 +109,13 @@ impl Cache {
         })
     }
 
-    fn entry(&self, audience: Audience, source: &Source, job: JobId, reader: &Identity) -> PathBuf {
+    fn entry(
+        &self,
+        audience: Audience,
+        source: &Source,
+        job: JobId,
+        reader: &JobIdentity,
+    ) -> PathBuf {
         let what = LocalResource { visibility: None, ..source.resource.clone() }.encode_to_vec();
         let whose = (audience != Audience::Everyone)
             .then(|| (reader.user, reader.variables_for(&source.address)));
@@ -198,7 +204,7 @@ impl Cache {
 }
 
 /// The widest that the job asks for and that is safe. The source decides whether it is public.
-fn audience(source: &Source, job: JobId, reader: &Identity) -> Audience {
+fn audience(source: &Source, job: JobId, reader: &JobIdentity) -> Audience {
     let LocalResource { visibility, modified_ms, .. } = *source.resource;
     // No other job would ask for what lies in this one's staging folder.
     let is_staging = |name: &str| {

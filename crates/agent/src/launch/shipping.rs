@@ -7,7 +7,7 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use creel_api::ShippedFile;
-use creel_storage::{Address, Identity};
+use creel_storage::{Address, Identity, JobIdentity};
 use creel_yarn::messages::{LocalResource, LocalResourceType, StringLocalResourceMap, Url};
 
 use super::{Failure, Launcher};
@@ -39,7 +39,7 @@ impl Launcher {
         let fetch = move || {
             let files = files.into_iter().map(as_resource).collect::<Result<Vec<_>, _>>()?;
             let reader = Identity { user: &spawn.terms.grant.user, environment: &given };
-            self.ship(&files, &spawn.terms, &reader, &spawn.directory)?;
+            self.ship(&files, &spawn.terms, &JobIdentity::new(reader, &[]), &spawn.directory)?;
             Ok(spawn)
         };
         acting_as(None, fetch).await?
@@ -50,7 +50,7 @@ impl Launcher {
         &self,
         files: &[StringLocalResourceMap],
         terms: &Terms,
-        reader: &Identity,
+        reader: &JobIdentity,
         own: &Path,
     ) -> Result<(), Failure> {
         let fetch = |file: &StringLocalResourceMap| {

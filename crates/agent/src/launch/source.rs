@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use creel_storage::{Address, Identity, Place, is_passing};
+use creel_storage::{Address, JobIdentity, JobPlace, is_passing};
 use creel_types::Time;
 use creel_yarn::messages::{LocalResource, LocalResourceType};
 use rustix::fs::OFlags;
@@ -23,11 +23,11 @@ const OTHERS_ENTER: u32 = 0o1;
 pub struct Source<'a> {
     pub resource: &'a LocalResource,
     pub address: Address,
-    reader: &'a Identity<'a>,
+    reader: &'a JobIdentity<'a>,
 }
 
 impl<'a> Source<'a> {
-    pub fn new(resource: &'a LocalResource, reader: &'a Identity<'a>) -> Self {
+    pub fn new(resource: &'a LocalResource, reader: &'a JobIdentity<'a>) -> Self {
         let url = resource.url.clone().unwrap_or_default();
         let scheme = Some(url.scheme()).filter(|scheme| !scheme.is_empty()).unwrap_or("file");
         let address =
@@ -97,13 +97,13 @@ impl<'a> Source<'a> {
         Ok(Some(path))
     }
 
-    fn remotely<T>(&self, work: impl AsyncFn(&Place) -> Result<T>) -> Result<T> {
+    fn remotely<T>(&self, work: impl AsyncFn(&JobPlace) -> Result<T>) -> Result<T> {
         // A runtime of its own keeps the work on this thread, which has the submitter's rights.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let mut pauses = PAUSES.into_iter().map(Duration::from_secs);
         loop {
-            let done =
-                runtime.block_on(async { work(&Place::open(&self.address, self.reader)?).await });
+            let done = runtime
+                .block_on(async { work(&JobPlace::open(&self.address, self.reader)?).await });
             match (done, pauses.next()) {
                 (Err(error), Some(pause)) if is_passing(&error) => std::thread::sleep(pause),
                 (Err(error), None) => {
@@ -114,7 +114,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    async fn download(&self, place: &Place, mut spool: &File) -> Result<File> {
+    async fn download(&self, place: &JobPlace, mut spool: &File) -> Result<File> {
         spool.set_len(0)?;
         spool.rewind()?;
         self.check_unchanged(place.download(&mut spool).await?)?;
@@ -131,7 +131,7 @@ impl<'a> Source<'a> {
     }
 }
 
-async fn download_tree(files: Vec<(String, Place)>, target: &Path) -> Result<()> {
+async fn download_tree(files: Vec<(String, JobPlace)>, target: &Path) -> Result<()> {
     fs::create_dir_all(target)?;
     for (name, place) in files {
         let path = target.join(name);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use creel_storage::Identity;
+use creel_storage::{Identity, JobIdentity};
 use creel_yarn::ClusterId;
 use creel_yarn::messages::{AmrmTokenIdentifier, ContainerLaunchContext, Credentials};
 use creel_yarn::tokens::Identifier;
@@ -75,6 +75,7 @@ impl Launcher {
         })??;
 
         let reader = Identity { user: &terms.grant.user, environment: &given };
+        let reader = JobIdentity::new(reader, context.tokens());
         self.ship(&context.local_resources, &terms, &reader, own)?;
         if terms.role == Role::Master {
             let staging = || Staging::of(&terms, &cluster.application_name(job), &reader, own);

@@ -233,6 +233,10 @@ impl Node {
             };
             let service = Arc::new(ContainerService {
                 http_port: self.info.http_port,
+                security: ipc::Security {
+                    protections: self.options.rpc_protection,
+                    kerberos: None,
+                },
                 node,
                 welcome: current_keys,
                 requests,

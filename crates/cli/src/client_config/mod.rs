@@ -1,7 +1,8 @@
 //! The configuration folders and variables that point YARN clients at a cluster.
 //!
 //! They are laid over the user's own folders: each of the user's files is linked in, and those
-//! that Creel has a say in are merged. Only the manager's address beats the user's value.
+//! that Creel has a say in are merged. Only the manager's address and principal beat the user's
+//! values.
 
 mod settings;
 mod site_xml;
@@ -34,7 +35,12 @@ pub fn prepare(
     let site = merged(hadoop_base.as_deref(), "yarn-site.xml", |theirs| {
         site_xml::merge(theirs, &cluster.yarn_defaults(), &cluster.addresses())
     })?;
-    let hadoop = lay_over(home, hadoop_base, &[site])?;
+    let (security, mut ours) = (cluster.security(login.token.is_some()), vec![site]);
+    if !security.is_empty() {
+        let merge = |theirs: Option<&[u8]>| site_xml::merge(theirs, &security, &[]);
+        ours.push(merged(hadoop_base.as_deref(), "core-site.xml", merge)?);
+    }
+    let hadoop = lay_over(home, hadoop_base, &ours)?;
     let spark_base = base_folder(
         variable("SPARK_CONF_DIR").or_else(|| Some(variable("SPARK_HOME")?.join("conf"))),
     );

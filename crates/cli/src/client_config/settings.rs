@@ -4,7 +4,8 @@ use std::net::ToSocketAddrs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use creel_api::Client;
+use creel_api::{Client, Security};
+use creel_kerberos::{Context as Proof, Login, Mechanism, Principal};
 
 pub type Property = (String, String);
 
@@ -25,6 +26,8 @@ pub struct Cluster {
     /// Each manager's host and HTTP port.
     managers: Vec<(String, u16)>,
     rpc_port: u16,
+    principal: Option<Principal>,
+    rpc_protection: Option<String>,
     /// The manager and every node are this machine.
     pub(super) local: bool,
     pub spark_on_nodes: bool,
@@ -41,7 +44,9 @@ impl Cluster {
         let is_here = |host: &str| ["localhost", "127.0.0.1", "[::1]"].contains(&host);
         let local = managers.iter().all(|(host, _)| is_here(host))
             && client.nodes().await?.iter().all(|node| is_here(&node.host));
-        Ok(Self { managers, rpc_port, local, spark_on_nodes: local })
+        let Security { principal, rpc_protection, .. } = client.security().await?;
+        let principal = principal.map(|it| it.parse()).transpose()?;
+        Ok(Self { managers, rpc_port, principal, rpc_protection, local, spark_on_nodes: local })
     }
 
     /// These beat the user's own.
@@ -63,7 +68,26 @@ impl Cluster {
             ]);
             all.extend(own.into_iter().map(|(name, value)| (name + &suffix, value)));
         }
+        if let Some(principal) = &self.principal {
+            // Each manager has its own host in it.
+            let pattern = Principal { host: Some("*".into()), ..principal.clone() }.to_string();
+            all.extend(properties([("principal", &principal.to_string())]));
+            all.extend(
+                properties([("principal.pattern", &pattern)]).into_iter().filter(|_| standbys),
+            );
+        }
         all
+    }
+
+    /// Defaults for `core-site.xml`. The owner, on the manager's machine, may have no ticket.
+    pub(super) fn security(&self, has_token: bool) -> Vec<Property> {
+        let has_ticket =
+            |it: &Principal| Proof::initiate(&Login::Cache, it, Mechanism::Kerberos).is_ok();
+        let uses_kerberos = !has_token && self.principal.as_ref().is_some_and(has_ticket);
+        let kerberos =
+            uses_kerberos.then(|| ("hadoop.security.authentication".into(), "kerberos".into()));
+        let protection = self.rpc_protection.clone().map(|it| ("hadoop.rpc.protection".into(), it));
+        kerberos.into_iter().chain(protection).collect()
     }
 
     pub(super) fn yarn_defaults(&self) -> Vec<Property> {

@@ -20,8 +20,8 @@ pub fn merge(
     };
     let mut kept_from = first.range().start;
     let mut merged = text[..kept_from].to_string();
-    // Ours are host names and numbers, so they need no escaping.
     merged.extend(defaults.iter().chain(overrides).map(|(name, value)| {
+        let value = value.replace('&', "&amp;").replace('<', "&lt;");
         format!("\n  <property><name>{name}</name><value>{value}</value></property>")
     }));
     for property in document.root_element().children().filter(|node| node.has_tag_name("property"))

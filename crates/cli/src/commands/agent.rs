@@ -83,6 +83,8 @@ pub struct Args {
     allow_root: bool,
     #[command(flatten)]
     logging: Logging,
+    #[command(flatten)]
+    security: super::security::Args,
 }
 
 #[derive(Clone, Copy)]
@@ -143,8 +145,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     options.scratch = args.scratch.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
     options.cache_size = args.cache_size;
     options.spark_shuffle = SparkShuffle::new(args.spark_shuffle_port, args.open_spark_shuffle);
+    let login;
+    let host = advertised_host(args.host, args.bind)?;
+    (login, options.rpc_protection) = args.security.for_agent(&host)?;
     let config = Config {
-        host: advertised_host(args.host, args.bind)?,
+        host,
         bind: args.bind,
         rpc_port: args.rpc_port.unwrap_or(0),
         http_port: args.port.unwrap_or(0),
@@ -170,7 +175,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
                 Shutdown::LeaveContainers
             }
         };
-        creel_agent::run_with(config, options, client.clone(), stop).await?;
+        let client = client.clone().with_login(login.unwrap_or_default());
+        creel_agent::run_with(config, options, client, stop).await?;
         Ok(ExitCode::SUCCESS)
     })
 }

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use creel_manager::store::Location;
 use creel_manager::{Config, Options, Port, Ports, Settings, Tls, TokenLifetimes, Webhook};
 use creel_types::Span;
+use creel_yarn::ipc::Protection;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -27,7 +28,7 @@ pub struct Args {
     /// Where state is kept [default: ~/.local/state/creel]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// The address to listen on. On any but loopback, every caller needs a token
+    /// The address to listen on. On any but loopback, every caller needs a token or a ticket
     #[arg(long, default_value = "127.0.0.1")]
     bind: IpAddr,
     /// What other machines call this one [default: from --bind, or else the host name]
@@ -61,7 +62,8 @@ pub struct Args {
     /// Creel's TOML, capacity-scheduler.xml or fair-scheduler.xml
     #[arg(long, value_name = "FILE")]
     queues: Option<PathBuf>,
-    /// Keep the state in etcd, so that standbys can take over: etcd://host:port,host:port/name
+    /// Keep the state in etcd, so that standbys can take over: etcd://host:port,host:port/name, or
+    /// etcds:// for TLS
     #[arg(long, value_name = "ETCD")]
     store: Option<Location>,
     /// A certificate chain in PEM [default beyond loopback: one from the cluster's own authority]
@@ -102,6 +104,8 @@ pub struct Args {
     child_of_up: Option<Vec<String>>,
     #[arg(long, hide = true)]
     free_ports: bool,
+    #[command(flatten)]
+    security: super::security::ManagerArgs,
 }
 
 /// Jobs that outlive a `creel up` look for its manager on the ports it had.
@@ -146,9 +150,13 @@ async fn serve(args: Args) -> Result<()> {
         !matches!(args.store, Some(Location::Folder(_))),
         "--store takes etcd://…; name a folder with --dir"
     );
+    let host = advertised_host(args.host, args.bind)?;
+    let (kerberos, rpc_protection) = args.security.for_manager(&host)?;
+    // Jobs' commands travel on the agents' links too.
+    let is_private = rpc_protection == Protection::Privacy.into();
     let tls = match args.tls_cert.zip(args.tls_key) {
         Some((certificate, key)) => Tls::Files { certificate, key },
-        None if args.no_tls || args.bind.is_loopback() => Tls::Off,
+        None if args.no_tls || (args.bind.is_loopback() && !is_private) => Tls::Off,
         None => Tls::OwnAuthority,
     };
     ensure!(
@@ -156,6 +164,7 @@ async fn serve(args: Args) -> Result<()> {
         "--token-renewal and --token-lifetime must be above zero"
     );
     let mut options = Options::default();
+    (options.kerberos, options.rpc_protection) = (kerberos, rpc_protection);
     options.proxies = args.proxies.rules()?;
     options.job_webhooks = args.webhooks.rules()?;
     options.proxies.trust(args.proxy_hosts);
@@ -168,7 +177,7 @@ async fn serve(args: Args) -> Result<()> {
         requests_per_second: args.requests_per_second,
         dir: dir.clone(),
         bind: args.bind,
-        host: advertised_host(args.host, args.bind)?,
+        host,
         http_port: port(args.port, last.map(|last| last.http), DEFAULT_HTTP_PORT),
         rpc_port: port(args.rpc_port, last.map(|last| last.rpc), DEFAULT_RPC_PORT),
         more_rpc_ports: args.more_rpc_ports,

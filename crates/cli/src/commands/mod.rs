@@ -18,6 +18,7 @@ mod proxies;
 pub mod queues;
 pub mod rerun;
 pub mod run;
+mod security;
 pub mod sim;
 pub mod sizes;
 pub mod state;

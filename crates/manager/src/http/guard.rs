@@ -10,11 +10,12 @@ use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, Uri};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use creel_api::TokenRole;
 use creel_control::Refused;
 use creel_yarn::ipc::Peer;
 
+use super::negotiate;
 use super::reply::{Error, bad_request};
 use crate::site::access::Caller;
 use crate::term::Term;
@@ -47,8 +48,29 @@ pub async fn identify(
     Extension(connection): Extension<Arc<Connection>>,
     mut request: Request,
     next: Next,
-) -> Result<Response, Error> {
-    let headers = request.headers();
+) -> Response {
+    let mut added = HeaderMap::new();
+    let (uri, headers) = (request.uri(), request.headers());
+    let mut response = match caller_of(&term, &connection, uri, headers, &mut added).await {
+        Ok(caller) => {
+            request.extensions_mut().insert(caller);
+            next.run(request).await
+        }
+        Err(refusal) => refusal.into_response(),
+    };
+    response.headers_mut().extend(added);
+    response
+}
+
+/// Kerberos has headers to add to the `reply`, whichever that is.
+async fn caller_of(
+    term: &Term,
+    connection: &Connection,
+    uri: &Uri,
+    headers: &HeaderMap,
+    reply: &mut HeaderMap,
+) -> Result<Caller, Error> {
+    let is_joining = uri.path() == LINK_ROUTE;
     let host = text(headers, HOST).unwrap_or_default();
     // A browser on the owner's machine has the owner's sockets, whichever site's page it runs.
     if text(headers, ORIGIN)
@@ -64,12 +86,16 @@ pub async fn identify(
         return Err(Refused::new("forbidden", "a job's page cannot be the manager itself").into());
     }
     let caller = match text(headers, AUTHORIZATION) {
-        Some(authorization) => term
-            .site
-            .access
-            .bearer(authorization.split_once(' ').map_or("", |(_, secret)| secret))?,
+        Some(authorization) => match negotiate::ticket_in(authorization) {
+            Some(ticket) => negotiate::sign_in(&term.site, ticket, is_joining, reply)?,
+            None => (term.site.access)
+                .bearer(authorization.split_once(' ').map_or("", |(_, secret)| secret))?,
+        },
         None => {
-            let owner = connection.owner(&term)?;
+            let owner = connection.owner(term).map_err(|refused| {
+                negotiate::challenge(&term.site, reply);
+                term.site.advise_stranger(refused)
+            })?;
             // A site can point its own name at loopback, and is then no other origin.
             if !names_loopback(host) {
                 return Err(Refused::new(
@@ -81,11 +107,11 @@ pub async fn identify(
             owner
         }
     };
-    let caller = match acting_for(request.uri())? {
+    let caller = match acting_for(uri)? {
         Some(user) => term.site.access.act_for(caller, &user, connection.peer.remote.ip()).await?,
         None => caller,
     };
-    match (caller.role, request.uri().path() == LINK_ROUTE) {
+    match (caller.role, is_joining) {
         (TokenRole::Agent, false) => {
             return Err(Refused::new(
                 "forbidden",
@@ -96,15 +122,15 @@ pub async fn identify(
         (TokenRole::User, true) => {
             return Err(Refused::new(
                 "forbidden",
-                "a node joins with an agent token; make one with `creel token create`",
+                "a node joins with an agent token from `creel token create`, or as a principal in \
+                 `creel manager --node-principal`",
             )
             .into());
         }
         _ => {}
     }
     term.site.access.admit(&caller)?;
-    request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
+    Ok(caller)
 }
 
 /// The user in Hadoop's `doAs` parameter, whose letter case is free.

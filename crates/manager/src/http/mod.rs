@@ -10,6 +10,7 @@ mod guard;
 mod jobs;
 mod logs;
 mod metrics;
+mod negotiate;
 mod nodes;
 mod page;
 mod probes;
@@ -44,6 +45,7 @@ const LARGEST_BODY: usize = 4 << 20;
 fn native() -> OpenApiRouter<Term> {
     let routes = OpenApiRouter::new()
         .routes(routes!(cluster::describe))
+        .routes(routes!(negotiate::security))
         .routes(routes!(cluster::stop))
         .routes(routes!(cluster::audit))
         .routes(routes!(cluster::queues))

@@ -5,9 +5,11 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use creel_control::Settings;
+use creel_yarn::ipc::Protections;
 
 use super::listeners::Port;
 use crate::site::delegation::TokenLifetimes;
+use crate::site::kerberos::Kerberos;
 use crate::site::proxies::ProxyRules;
 use crate::site::tls::Tls;
 use crate::store;
@@ -45,6 +47,9 @@ pub struct Config {
 pub struct Options {
     pub proxies: ProxyRules,
     pub delegation_tokens: TokenLifetimes,
+    pub kerberos: Option<Kerberos>,
+    /// What callers on YARN's port must use.
+    pub rpc_protection: Protections,
     pub job_webhooks: WebhookRules,
 }
 

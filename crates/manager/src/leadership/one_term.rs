@@ -9,7 +9,8 @@ use creel_control::{Cluster, Node};
 use creel_storage::{Identity, Place};
 use creel_types::node::capability;
 use creel_yarn::ClusterId;
-use futures_util::future::join;
+use creel_yarn::ipc::Security;
+use futures_util::future::join3;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
@@ -29,13 +30,14 @@ use crate::store::writer::Writer;
 use crate::store::{Store, records};
 use crate::term::Term;
 use crate::webhook::{LAST_CALL, Letter};
-use crate::{archive, notices};
+use crate::{archive, notices, renewer};
 
 /// A term that is ready to begin.
 pub struct Restored {
     pub state: State,
     counters: Arc<Counters>,
     archive_chores: mpsc::UnboundedReceiver<Chore>,
+    job_tokens: renewer::Arrivals,
     notices: mpsc::UnboundedReceiver<Letter>,
 }
 
@@ -85,7 +87,13 @@ pub fn restore(
     let (proxies, rate) = (options.proxies.clone(), config.requests_per_second);
     let access = Access::new(&secrets, tokens, delegations, proxies, rate);
     let ourselves = Identity { user: access.owner(), environment: &Default::default() };
-    let archive = config.log_archive.as_ref().map(|address| Place::open(address, &ourselves));
+    let keys = options.kerberos.as_ref().map(|it| (&it.keytab, &it.principal));
+    let archive = config.log_archive.as_ref().map(|address| match keys {
+        Some(keys) => Place::open_with_keytab(address, &ourselves, keys),
+        None => Place::open(address, &ourselves),
+    });
+    let (renewer, job_tokens) = mpsc::unbounded_channel();
+    rights.job_tokens.into_iter().for_each(|stored| renewer.send(stored).unwrap_or(()));
     let site = Site {
         id: ClusterId(secrets.cluster_timestamp),
         epoch: cluster.epoch(),
@@ -94,6 +102,12 @@ pub fn restore(
         archive: archive.transpose().context("cannot use --log-archive")?,
         access,
         acls: Acls::new(rights.acls),
+        kerberos: options.kerberos.clone(),
+        rpc_security: Security {
+            protections: options.rpc_protection,
+            kerberos: keys.map(|(keytab, principal)| (keytab.clone(), principal.clone())),
+        },
+        renewer,
         authority: (config.tls == Tls::OwnAuthority)
             .then(|| secrets.authority.certificate_der())
             .transpose()?,
@@ -109,14 +123,14 @@ pub fn restore(
     let mut state = State::new(cluster, site.into(), programs, queues.extras.caps, monitor, chores);
     state.save(claim);
     state.save(records::sizing_format());
-    Ok(Restored { state, counters, archive_chores, notices })
+    Ok(Restored { state, counters, archive_chores, job_tokens, notices })
 }
 
 /// Runs the engine and the writer, and `serve` beside them, until the term ends. Gives the store
 /// back, with the error if it was the store that ended it.
 pub async fn run(
     config: &Config,
-    Restored { state, counters, archive_chores, notices }: Restored,
+    Restored { state, counters, archive_chores, job_tokens, notices }: Restored,
     mut store: Box<dyn Store>,
     stop: &CancellationToken,
     serve: impl AsyncFnOnce(&Term),
@@ -147,7 +161,9 @@ pub async fn run(
         (store, written)
     });
     let serving = async {
-        let work = join(serve(&term), archive::work(&term, archive_chores));
+        let (archive, renewer) =
+            (archive::work(&term, archive_chores), renewer::work(&term, job_tokens));
+        let work = join3(serve(&term), archive, renewer);
         term.ended.run_until_cancelled(work).await;
         timeout(LAST_CALL, all_notices_delivered(&term)).await.ok();
     };

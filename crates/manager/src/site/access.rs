@@ -106,7 +106,7 @@ fn name_of(uid: Uid) -> String {
     User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
 }
 
-fn check_name(user: &str) -> Result<(), Refused> {
+pub(super) fn check_name(user: &str) -> Result<(), Refused> {
     let plain = |character: char| character.is_ascii_alphanumeric() || "._-@".contains(character);
     match (1..=64).contains(&user.len()) && user.chars().all(plain) && !user.starts_with(['.', '-'])
     {
@@ -331,7 +331,7 @@ pub fn decode_secret(secret: &str) -> Option<Token> {
 }
 
 impl Caller {
-    fn named(user: &str) -> Self {
+    pub(super) fn named(user: &str) -> Self {
         Self { user: user.into(), role: TokenRole::User, token: None, delegation: None }
     }
 

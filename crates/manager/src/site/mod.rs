@@ -5,6 +5,8 @@ pub mod acls;
 pub mod clock;
 pub mod delegation;
 mod groups;
+pub mod job_tokens;
+pub mod kerberos;
 pub mod proxies;
 pub mod queues;
 mod socket_owner;
@@ -14,13 +16,18 @@ pub mod tokens;
 use std::path::PathBuf;
 
 use creel_control::Refused;
+use creel_kerberos::Principal;
 use creel_storage::Place;
 use creel_types::{JobId, Time};
 use creel_yarn::ClusterId;
+use creel_yarn::ipc::Security;
+use tokio::sync::mpsc;
 
 use self::access::{Access, Secrets};
 use self::acls::Acls;
 use self::clock::Clock;
+use self::job_tokens::JobTokens;
+use self::kerberos::Kerberos;
 
 pub struct Site {
     pub id: ClusterId,
@@ -31,6 +38,10 @@ pub struct Site {
     pub secrets: Secrets,
     pub access: Access,
     pub acls: Acls,
+    pub kerberos: Option<Kerberos>,
+    pub rpc_security: Security,
+    /// Takes the tokens that have to be renewed.
+    pub renewer: mpsc::UnboundedSender<(JobId, JobTokens)>,
     /// The HTTP address that others use, without a trailing slash.
     pub url: String,
     pub rpc_port: u16,
@@ -41,6 +52,20 @@ pub struct Site {
 }
 
 impl Site {
+    /// Where Kerberos is taken, that is what a caller who has shown nothing most likely lacks.
+    pub fn advise_stranger(&self, refused: Refused) -> Refused {
+        let advice = "no Kerberos ticket was shown, and no token; run kinit or `creel login`, and \
+                      for Hadoop's clients then `creel env`";
+        if self.kerberos.is_some() { Refused::new(refused.code, advice) } else { refused }
+    }
+
+    /// Hadoop's clients may give a whole principal where they mean its user.
+    pub fn short_name(&self, name: String) -> String {
+        let principal = name.parse().ok().filter(|it: &Principal| it.realm.is_some());
+        let mapped = self.kerberos.as_ref().zip(principal).map(|(rules, it)| rules.user(&it));
+        mapped.and_then(Result::ok).unwrap_or(name)
+    }
+
     /// Any job answers to its number and to its application id.
     pub fn parse_job(&self, id: &str) -> Result<JobId, Refused> {
         let number = id.parse().ok().map(JobId);

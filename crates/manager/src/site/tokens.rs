@@ -4,6 +4,7 @@ use creel_control::JobRecord;
 use creel_types::JobId;
 use creel_types::node::NodeInfo;
 use creel_yarn::messages::*;
+use creel_yarn::tokens;
 use prost::Message;
 
 use super::Site;
@@ -26,6 +27,22 @@ pub fn master_token(site: &Site, job: JobId, attempt: u32) -> Token {
         },
         "",
     )
+}
+
+/// A master checks its clients' tokens with this.
+pub fn client_token_key(site: &Site, job: JobId, attempt: u32) -> Vec<u8> {
+    // No identifier that this key signs is text like this.
+    site.access.master_key.password(format!("clients of attempt {job}.{attempt}").as_bytes())
+}
+
+/// Tells the job's master that `user` is calling. The client fills in the service.
+pub fn client_token(site: &Site, job: &JobRecord, user: &str) -> Token {
+    let attempt = Some(site.id.attempt(job.id, job.attempt));
+    let identifier =
+        more::ClientToAmTokenIdentifier { attempt, client: Some(user.into()) }.encode_to_vec();
+    let key = tokens::MasterKey::new(0, &client_token_key(site, job.id, job.attempt));
+    let password = key.password(&identifier);
+    Token { identifier, password, kind: "YARN_CLIENT_TOKEN".into(), service: String::new() }
 }
 
 pub fn node_token(site: &Site, job: &JobRecord, node: &NodeInfo) -> NmToken {

@@ -14,7 +14,7 @@ const LOCK_RETRY: Duration = Duration::from_millis(20);
 const COPIED_AT_ONCE: usize = 100;
 const DATABASE: &str = "state/state.db";
 
-/// A manager's folder, or `etcd://host:port,host:port/name`.
+/// A manager's folder, or `etcd://host:port,host:port/name`; `etcds://` asks for TLS.
 #[derive(Debug, Clone)]
 pub enum Location {
     Folder(PathBuf),
@@ -29,11 +29,18 @@ impl FromStr for Location {
             return Ok(Self::Folder(text.into()));
         };
         let (hosts, cluster) = rest.split_once('/').unwrap_or((rest, "default"));
-        if scheme != "etcd" || hosts.is_empty() || cluster.is_empty() || cluster.contains('/') {
-            return Err("write a folder, or etcd://host:port,host:port/name".into());
-        }
+        let is_whole = !hosts.is_empty() && !cluster.is_empty() && !cluster.contains('/');
+        let before = match scheme {
+            "etcd" if is_whole => "",
+            "etcds" if is_whole => "https://",
+            _ => {
+                return Err(
+                    "write a folder, or etcd://host:port,host:port/name (etcds:// for TLS)".into(),
+                );
+            }
+        };
         Ok(Self::Etcd {
-            endpoints: hosts.split(',').map(Into::into).collect(),
+            endpoints: hosts.split(',').map(|host| format!("{before}{host}")).collect(),
             cluster: cluster.into(),
         })
     }
@@ -44,14 +51,9 @@ impl Location {
     pub fn open(&self) -> Result<Box<dyn Store>> {
         match self {
             Self::Folder(dir) => Ok(Box::new(Sqlite::open(&dir.join(DATABASE))?)),
-            #[cfg(feature = "etcd")]
             Self::Etcd { endpoints, cluster } => {
                 Ok(Box::new(super::etcd::Etcd::connect(endpoints, cluster)?))
             }
-            #[cfg(not(feature = "etcd"))]
-            Self::Etcd { .. } => bail!(
-                "this Creel was built without etcd; install protoc and build it with `--features etcd`"
-            ),
         }
     }
 

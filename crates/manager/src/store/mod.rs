@@ -1,7 +1,6 @@
 //! Durable state: ordered keys and values, changed in batches by one leader at a time.
 
 mod backup;
-#[cfg(feature = "etcd")]
 mod etcd;
 mod location;
 pub(crate) mod records;

@@ -17,6 +17,7 @@ use crate::site::access::{Secrets, TokenRecord};
 use crate::site::acls::Acl;
 use crate::site::clock::wall_time;
 use crate::site::delegation::{Delegation, Edit, Name, SigningKey};
+use crate::site::job_tokens::JobTokens;
 use crate::webhook::Letter;
 
 /// Format 1 had each worker by itself, which reads as a [`Run`] of one.
@@ -52,6 +53,7 @@ pub struct Rights {
     pub keys: Vec<SigningKey>,
     pub delegations: Vec<Delegation>,
     pub acls: Vec<(JobId, Acl)>,
+    pub job_tokens: Vec<(JobId, JobTokens)>,
 }
 
 /// What the store has of a job besides its record.
@@ -93,6 +95,15 @@ pub fn token(token: &TokenRecord) -> Change {
 
 pub fn acl(job: JobId, acl: &Acl) -> Change {
     put(job_key("acl", job), &(job, acl))
+}
+
+/// `None` deletes them.
+pub fn job_tokens(job: JobId, tokens: Option<&JobTokens>) -> Change {
+    let key = job_key("renewal/v1", job);
+    match tokens {
+        Some(tokens) => put(key, &(job, tokens)),
+        None => Change::Delete(key),
+    }
 }
 
 pub fn delegation(edit: Edit) -> Change {
@@ -222,6 +233,7 @@ pub fn load(store: &mut dyn Store) -> Result<Loaded> {
             keys: read(store, "signing-key/")?,
             delegations: read(store, "delegation/")?,
             acls: read(store, "acl/")?,
+            job_tokens: read(store, "renewal/v1/")?,
         },
         cluster,
         sizing: load_sizing(store)?,

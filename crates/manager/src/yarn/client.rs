@@ -18,7 +18,8 @@ use crate::site::access::Caller;
 use crate::site::clock::wall_time;
 use crate::site::delegation::Name;
 use crate::site::no_such_job;
-use crate::site::tokens::master_token;
+use crate::site::tokens::{client_token, master_token};
+use crate::store::records;
 use crate::term::Term;
 use crate::views::View;
 
@@ -116,11 +117,15 @@ fn take_in(
     parent: Option<u32>,
 ) -> Result<(), Refused> {
     application.check_nodes(&state.cluster)?;
-    let Application { submission, master, acl, .. } = application;
+    let Application { submission, master, acl, tokens, .. } = application;
     let user = &submission.user;
     let own_token = || state.delegate(|all| all.issue_to_job(wall_time(), id, user, parent));
     let program = master.map(|master| master.into_program(user, own_token));
     let submitted = state.submit(now, id, submission, program);
+    if let Some(tokens) = tokens.filter(|_| submitted.is_ok()) {
+        state.save(records::job_tokens(id, Some(&tokens)));
+        state.site.renewer.send((id, tokens)).ok();
+    }
     match (&submitted, acl) {
         (Ok(()), Some(acl)) => state.share(id, acl),
         (Ok(()), None) => {}
@@ -156,19 +161,25 @@ async fn report(
                 master_token: runs_master.then(|| master_token(view.site, id, record.attempt)),
                 ..bare_report(view, job)
             });
-        let report = report.map(|report| (glance, report, timeouts::report(view, record)));
+        let report = report.map(|report| {
+            let mut more = timeouts::report(view, record);
+            let calls_master = view.site.kerberos.is_some() && record.endpoint.is_some();
+            more.report.get_or_insert_default().client_token =
+                calls_master.then(|| client_token(view.site, record, &reader.user));
+            (glance, report, more)
+        });
         if is_submitter {
             state.cluster.submitter_seen(now, id);
         }
         report.map(Ok)
     });
-    let (glance, mut report, timeouts) = fresh.await??;
+    let (glance, mut report, more) = fresh.await??;
     if report.diagnostics.is_none() {
         let why = term.readers.try_read(move |view| Ok(diagnostics(view, &viewer, view.job(id)?)));
         report.diagnostics = Some(why.await?);
     }
     *lock(&client.last_report) = Some(glance);
-    Ok([encode(GetApplicationReportResponse { report: Some(report) }), encode(timeouts)].concat())
+    Ok([encode(GetApplicationReportResponse { report: Some(report) }), encode(more)].concat())
 }
 
 async fn applications(

@@ -31,6 +31,7 @@ pub async fn answer(term: &Term, caller: Caller, call: Call) -> Result<Vec<u8>, 
         }
         _ => {
             let GetDelegationTokenRequest { renewer } = call.request()?;
+            let renewer = term.site.short_name(renewer);
             let token = change(term, move |all| {
                 all.issue(wall_time(), &caller.user, caller.token, &renewer)
             });

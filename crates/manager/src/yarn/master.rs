@@ -16,7 +16,7 @@ use super::grants::Grants;
 use super::inventory::node_report;
 use super::reports::{container_status, resource_types};
 use super::{Attempt, exception};
-use crate::site::tokens::node_token;
+use crate::site::tokens::{client_token_key, node_token};
 use crate::term::Term;
 use crate::views::View;
 
@@ -97,6 +97,7 @@ fn inheritance(
     }
     let token = |node| node_token(site, &job.record, &cluster.node(node).record.info);
     more::RegisterApplicationMasterResponse {
+        client_token_key: Some(client_token_key(site, job.record.id, job.record.attempt)),
         inherited,
         node_tokens: nodes.into_iter().map(token).collect(),
     }

@@ -17,10 +17,11 @@ use std::time::Duration;
 
 use creel_api::TokenRole;
 use creel_control::Refused;
+use creel_kerberos::Principal;
 use creel_types::JobId;
 use creel_yarn::Exception;
 use creel_yarn::ipc::{
-    CLIENT_PROTOCOL, Call, MASTER_PROTOCOL, Peer, ProxyClaim, Service, TRACKER_PROTOCOL,
+    CLIENT_PROTOCOL, Call, MASTER_PROTOCOL, Peer, ProxyClaim, Security, Service, TRACKER_PROTOCOL,
 };
 use creel_yarn::messages::AmrmTokenIdentifier;
 use ipnet::IpNet;
@@ -44,14 +45,14 @@ impl Gateway {
 pub enum Party {
     Client(Client),
     Master(Attempt),
-    /// It calls from a listed address, and is refused all else for this reason.
+    /// It calls from a listed address or as a listed principal, and is refused all else for this reason.
     StockNode(IpAddr, Refused),
 }
 
 pub struct Client {
     caller: Caller,
-    /// Set for the cluster's owner, who may also run stock nodes on this machine.
-    owner_at: Option<IpAddr>,
+    /// Set if it may also be a stock node there: the cluster's owner, or a node's principal.
+    node_at: Option<IpAddr>,
     /// The last report on this connection, so that a poll can be held until there is news.
     last_report: Mutex<Option<client::Glance>>,
 }
@@ -63,12 +64,12 @@ pub struct Attempt {
 }
 
 impl Party {
-    fn client(caller: Caller, owner_at: Option<IpAddr>) -> Result<Self, Exception> {
+    fn client(caller: Caller, node_at: Option<IpAddr>) -> Result<Self, Exception> {
         match caller.role {
             TokenRole::Agent => {
                 Err(Exception::access_denied("an agent token only joins a node; use a user token"))
             }
-            _ => Ok(Self::Client(Client { caller, owner_at, last_report: Mutex::default() })),
+            _ => Ok(Self::Client(Client { caller, node_at, last_report: Mutex::default() })),
         }
     }
 }
@@ -87,6 +88,20 @@ fn exception(refused: Refused) -> Exception {
 
 impl Service for Gateway {
     type Caller = Party;
+
+    fn security(&self) -> &Security {
+        &self.term.site.rpc_security
+    }
+
+    fn ticket_holder(&self, principal: &Principal, peer: Peer) -> Result<Party, Exception> {
+        let kerberos = self.term.site.kerberos.as_ref().expect("its keytab has taken the ticket");
+        let node_at = kerberos.node(principal).map(|_| peer.remote.ip().to_canonical());
+        match (kerberos.caller(principal), node_at) {
+            (Ok(caller), _) => Party::client(caller, node_at),
+            (Err(refused), Some(address)) => Ok(Party::StockNode(address, refused)),
+            (Err(refused), None) => Err(exception(refused)),
+        }
+    }
 
     fn token_holder(&self, identifier: &[u8]) -> Result<(Party, Vec<u8>), Exception> {
         let site = &self.term.site;
@@ -112,7 +127,8 @@ impl Service for Gateway {
                 Ok(Party::StockNode(address, refused))
             }
             Err(refused) => Err(Exception::access_denied(format!(
-                "{refused}. A stock NodeManager here needs `creel manager --stock-nodes {address}`"
+                "{}. A stock NodeManager here needs `creel manager --stock-nodes {address}`",
+                self.term.site.advise_stranger(refused)
             ))),
         }
     }
@@ -131,7 +147,8 @@ impl Service for Gateway {
                 access.tokenless_proxy(&claim.caller, peer).map_err(Exception::access_denied)?
             }
         };
-        let acting = access.act_for(caller, &claim.user, peer.remote.ip()).await;
+        let user = self.term.site.short_name(claim.user);
+        let acting = access.act_for(caller, &user, peer.remote.ip()).await;
         Party::client(acting.map_err(Exception::not_authorized)?, None)
     }
 
@@ -147,8 +164,7 @@ impl Service for Gateway {
                 Box::pin(master::answer(&self.term, *attempt, call)).await
             }
             (
-                Party::StockNode(address, _)
-                | Party::Client(Client { owner_at: Some(address), .. }),
+                Party::StockNode(address, _) | Party::Client(Client { node_at: Some(address), .. }),
                 TRACKER_PROTOCOL,
             ) => self.stock_nodes.answer(&self.term, *address, call).await,
             (Party::StockNode(_, refused), _) => Err(exception(refused.clone())),
@@ -156,7 +172,8 @@ impl Service for Gateway {
                 "only a job's master, with its own token, may call this",
             )),
             (Party::Client(_), TRACKER_PROTOCOL) => Err(Exception::access_denied(
-                "a token does not let a NodeManager join; list its address in --stock-nodes",
+                "a user does not join as a NodeManager; list its address in --stock-nodes, or its \
+                 principal in --node-principal",
             )),
             (Party::Master(_), CLIENT_PROTOCOL | TRACKER_PROTOCOL) => {
                 Err(Exception::access_denied("a master's token serves only the master protocol"))

@@ -8,7 +8,7 @@ use creel_api::link::Program;
 use creel_api::{LAUNCHER_VARIABLE, WATCHER_VARIABLE};
 use creel_control::{Cluster, Hook, Refused, Submission, Work, Workers};
 use creel_spark::{Demand, Settings, check_settings, mistyped_tags};
-use creel_storage::{Address, Identity, Place};
+use creel_storage::{Address, Identity, JobIdentity, JobPlace};
 use creel_types::node::capability;
 use creel_types::{JobId, Resources, Span};
 use creel_yarn::messages::{
@@ -22,6 +22,7 @@ use tokio::time::timeout;
 use crate::site::Site;
 use crate::site::acls::Acl;
 use crate::site::delegation::Delegations;
+use crate::site::job_tokens::JobTokens;
 
 /// In the master's environment, since tags are public.
 const WEBHOOK_VARIABLE: &str = "CREEL_JOB_WEBHOOK";
@@ -40,6 +41,7 @@ pub struct Application {
     /// Unless its master runs outside the cluster.
     pub master: Option<Master>,
     pub acl: Option<Acl>,
+    pub tokens: Option<JobTokens>,
     /// The capability that its executors need for Spark's external shuffle.
     shuffle: Option<&'static str>,
 }
@@ -110,11 +112,17 @@ pub async fn read(
     }
     shuffle.inspect(|capability| submission.set_tag(Submission::NEEDS_TAG, capability));
     tag_attempts(&mut submission, &more)?;
+    let has_keytab = settings.as_ref().is_some_and(|settings| {
+        ["spark.kerberos.keytab", "spark.yarn.keytab"].iter().any(|key| settings.get(key).is_some())
+    });
+    let file = context.master.as_ref().map_or(&[][..], ContainerLaunchContext::tokens);
+    let tokens = JobTokens::among(file, more.cancel_tokens(), has_keytab)?;
     let master = (!context.unmanaged()).then(|| Master::of(context.master.unwrap_or_default()));
     Ok(Application {
         submission,
         master: master.transpose()?,
         acl: acl(&more).unless_private(user)?,
+        tokens,
         shuffle,
     })
 }
@@ -275,8 +283,8 @@ async fn spark_settings(master: Option<&ContainerLaunchContext>, user: &str) -> 
         authority: url.authority(),
         path: url.file().into(),
     };
-    let place = Place::open(&address, &Identity { user, environment: &environment }).ok()?;
-    let (bytes, _) = place.read(0, LARGEST_SETTINGS).await.ok()?;
+    let reader = JobIdentity::new(Identity { user, environment: &environment }, master?.tokens());
+    let bytes = JobPlace::open(&address, &reader).ok()?.read(LARGEST_SETTINGS).await.ok()?;
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).ok()?;
     let mut text = Vec::new();
     archive

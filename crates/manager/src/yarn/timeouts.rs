@@ -24,7 +24,9 @@ pub fn report(view: View, job: &JobRecord) -> GetApplicationReportResponse {
         seconds_left: Some(job.expiry().map_or(-1, |expiry| left(expiry) as i64)),
     };
     let timeouts = vec![AppTimeoutsMap { kind: Some(LIFETIME), timeout: Some(timeout) }];
-    GetApplicationReportResponse { report: Some(ApplicationReport { timeouts }) }
+    GetApplicationReportResponse {
+        report: Some(ApplicationReport { timeouts, client_token: None }),
+    }
 }
 
 pub async fn update(

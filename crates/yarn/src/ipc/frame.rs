@@ -10,8 +10,9 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::codec::{Decoder, LengthDelimitedCodec};
 
 use crate::Exception;
-use crate::messages::RpcResponseHeader;
+use crate::messages::rpc_request_header::Operation;
 use crate::messages::rpc_response_header::{RpcErrorCode, RpcStatus};
+use crate::messages::{RpcKind, RpcRequestHeader, RpcResponseHeader};
 
 pub const MAGIC: &[u8] = b"hrpc";
 pub const VERSION: u8 = 9;
@@ -76,6 +77,18 @@ pub fn take<M: Message + Default>(frame: &mut impl Buf) -> Result<M, Exception> 
         .map_err(|error| Exception::malformed(format!("malformed frame: {error}")))
 }
 
+/// Takes a reply's header off, and gives its call's id or the exception in it.
+pub fn take_success(frame: &mut impl Buf) -> Result<i32, Exception> {
+    let header: RpcResponseHeader = take(frame)?;
+    match header.status() {
+        RpcStatus::Success => Ok(header.call_id as i32),
+        _ => Err(Exception {
+            class: header.exception_class().to_owned().into(),
+            message: header.error_message().into(),
+        }),
+    }
+}
+
 /// A frame of already encoded messages.
 pub fn join(messages: &[&[u8]]) -> Vec<u8> {
     let length: usize = messages
@@ -89,6 +102,13 @@ pub fn join(messages: &[&[u8]]) -> Vec<u8> {
         frame.extend(*message);
     }
     frame
+}
+
+pub fn request(call_id: i32, client_id: &[u8], messages: &[&[u8]]) -> Vec<u8> {
+    let kind = Some(RpcKind::RpcProtocolBuffer.into());
+    let operation = Some(Operation::RpcFinalPacket.into());
+    let header = RpcRequestHeader { kind, operation, call_id, client_id: client_id.into() };
+    join(&[&[header.encode_to_vec().as_slice()], messages].concat())
 }
 
 pub fn reply(call_id: i32, answer: Result<Vec<u8>, Exception>) -> Vec<u8> {

@@ -2,16 +2,22 @@
 
 mod client;
 mod digest;
+mod digest_layer;
 mod frame;
+mod gssapi;
 mod handshake;
+mod security;
 mod server;
+mod wire;
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
-pub use client::Client;
+pub use client::{Client, Credential};
+use creel_kerberos::Principal;
 use prost::Message;
+pub use security::{Protection, Protections, Security};
 pub use server::{converse, serve};
 
 use crate::Exception;
@@ -39,6 +45,16 @@ pub struct ProxyClaim {
 pub trait Service: Send + Sync + 'static {
     /// Who is on a connection.
     type Caller: Send + Sync;
+
+    fn security(&self) -> &Security {
+        static TOKENS_ONLY: Security = Security { protections: Protections::ANY, kerberos: None };
+        &TOKENS_ONLY
+    }
+
+    /// Who a peer is that has proved to be this principal.
+    fn ticket_holder(&self, principal: &Principal, _: Peer) -> Result<Self::Caller, Exception> {
+        Err(Exception::access_denied(format!("{principal} is nobody here")))
+    }
 
     /// Whom a token identifier names, and the password that the peer must now prove it has.
     fn token_holder(&self, identifier: &[u8]) -> Result<(Self::Caller, Vec<u8>), Exception>;

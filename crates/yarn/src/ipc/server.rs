@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::frame::{
-    self, FRAME_PATIENCE, FrameReader, LARGEST_FRAME, LARGEST_HANDSHAKE_FRAME, NO_CALL, PING_CALL,
+    self, FRAME_PATIENCE, LARGEST_FRAME, LARGEST_HANDSHAKE_FRAME, NO_CALL, PING_CALL,
 };
 use super::handshake::{Handshake, Step};
+use super::wire::{Hangup, LONGEST_SILENCE, Side, Wire};
 use super::{Call, Peer, Service};
 use crate::Exception;
 use crate::messages::{RequestHeader, RpcRequestHeader};
@@ -23,8 +24,6 @@ use crate::messages::{RequestHeader, RpcRequestHeader};
 /// Hadoop multiplexes a process's threads on one connection; past this many, we stop reading.
 const MOST_OPEN_CALLS: usize = 32;
 const MOST_CONNECTIONS: usize = 32_768;
-/// Clients ping every minute while a call is open, and hang up after ten idle seconds.
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 
 /// Runs until dropped, which also closes its connections.
 pub async fn serve<S: Service>(listener: impl Borrow<TcpListener>, service: Arc<S>) {
@@ -39,11 +38,9 @@ pub async fn serve<S: Service>(listener: impl Borrow<TcpListener>, service: Arc<
                 let (reader, writer) = socket.split();
                 match full {
                     true => {
-                        refuse(
-                            writer,
-                            Exception::refused(format!("over {MOST_CONNECTIONS} connections")),
-                        )
-                        .await
+                        let why =
+                            Exception::refused(format!("over {MOST_CONNECTIONS} connections"));
+                        refuse(Wire::new(reader, writer, Side::Server, 0), why).await
                     }
                     false => converse(reader, writer, peer, &*service).await,
                 }
@@ -57,42 +54,22 @@ pub async fn serve<S: Service>(listener: impl Borrow<TcpListener>, service: Arc<
     }
 }
 
-enum Hangup {
-    Io(io::Error),
-    Refused(Exception),
-}
-
-impl From<io::Error> for Hangup {
-    fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::InvalidData => Self::Refused(Exception::malformed(format!(
-                "frame too large: the limit is {LARGEST_FRAME} bytes"
-            ))),
-            _ => Self::Io(error),
-        }
-    }
-}
-
-impl From<Exception> for Hangup {
-    fn from(exception: Exception) -> Self {
-        Self::Refused(exception)
-    }
-}
-
 /// Serves one connection to its end.
-pub async fn converse<S, R, W>(reader: R, mut writer: W, peer: Peer, service: &S)
+pub async fn converse<S, R, W>(mut reader: R, writer: W, peer: Peer, service: &S)
 where
     S: Service,
     R: AsyncRead + Unpin,
     W: AsyncWrite + Unpin,
 {
+    let mut preamble = [0; 7];
+    let Ok(Ok(_)) = timeout(FRAME_PATIENCE, reader.read_exact(&mut preamble)).await else { return };
+    let mut wire = Wire::new(reader, writer, Side::Server, LARGEST_HANDSHAKE_FRAME);
     // Boxed, as calls are, so that an idle connection keeps no room for either.
-    let greeting = Box::pin(timeout(FRAME_PATIENCE, greet(reader, &mut writer, peer, service)));
+    let greeting = Box::pin(timeout(FRAME_PATIENCE, greet(preamble, &mut wire, peer, service)));
     let hangup = match greeting.await {
-        Ok(Ok((caller, frames))) => {
+        Ok(Ok(caller)) => {
             let mut last_reply = Instant::now();
-            let Err(hangup) =
-                answer_calls(frames, &mut writer, service, &caller, &mut last_reply).await;
+            let Err(hangup) = answer_calls(&mut wire, service, &caller, &mut last_reply).await;
             service.disconnected(&caller, last_reply.elapsed());
             hangup
         }
@@ -103,48 +80,48 @@ where
         Hangup::Io(error) => tracing::debug!("YARN connection from {} ended: {error}", peer.remote),
         Hangup::Refused(exception) => {
             tracing::info!("refused {}: {exception}", peer.remote);
-            refuse(writer, exception).await;
+            refuse(wire, exception).await;
         }
     }
 }
 
-async fn refuse(mut writer: impl AsyncWrite + Unpin, exception: Exception) {
-    if send(&mut writer, &frame::fatal(NO_CALL, exception)).await.is_ok()
-        && writer.shutdown().await.is_ok()
-    {
+async fn refuse(mut wire: Wire<impl AsyncRead + Unpin, impl AsyncWrite + Unpin>, why: Exception) {
+    if wire.send(&frame::fatal(NO_CALL, why)).await.is_ok() && wire.shutdown().await.is_ok() {
         // Closing under a client that is still writing its first call would reset the
         // connection before it reads why.
         sleep(Duration::from_millis(500)).await;
     }
 }
 
-async fn greet<S: Service, R: AsyncRead + Unpin>(
-    mut reader: R,
-    writer: &mut (impl AsyncWrite + Unpin),
+async fn greet<S: Service>(
+    preamble: [u8; 7],
+    wire: &mut Wire<impl AsyncRead + Unpin, impl AsyncWrite + Unpin>,
     peer: Peer,
     service: &S,
-) -> Result<(S::Caller, FrameReader<R>), Hangup> {
-    let mut preamble = [0; 7];
-    reader.read_exact(&mut preamble).await?;
+) -> Result<S::Caller, Hangup> {
     let mut handshake = Handshake::new(preamble)?;
-    let mut frames = FrameReader::new(reader, LARGEST_HANDSHAKE_FRAME);
     let caller = loop {
-        match handshake.step(service, peer, frames.next().await?)? {
+        let frame = wire.next().await?;
+        match handshake.step(service, peer, frame)? {
             Step::Continue(next, reply) => {
-                send(writer, &reply).await?;
+                wire.send(&reply).await?;
                 handshake = next;
+            }
+            Step::SignedIn(proof, reply, layer) => {
+                wire.send(&reply).await?;
+                wire.protect(layer);
+                handshake = Handshake::AwaitingContext(proof);
             }
             Step::Done(caller) => break caller,
             Step::Proxy(signed_in, claim) => break service.proxy(signed_in, claim, peer).await?,
         }
     };
-    frames.allow(LARGEST_FRAME);
-    Ok((caller, frames))
+    wire.allow(LARGEST_FRAME);
+    Ok(caller)
 }
 
 async fn answer_calls<S: Service>(
-    mut frames: FrameReader<impl AsyncRead + Unpin>,
-    writer: &mut (impl AsyncWrite + Unpin),
+    wire: &mut Wire<impl AsyncRead + Unpin, impl AsyncWrite + Unpin>,
     service: &S,
     caller: &S::Caller,
     last_reply: &mut Instant,
@@ -155,10 +132,10 @@ async fn answer_calls<S: Service>(
             biased;
             Some(reply) = open_calls.next() => {
                 let reply: Vec<u8> = reply;
-                send(writer, &reply).await?;
+                wire.send(&reply).await?;
                 *last_reply = Instant::now();
             }
-            frame = timeout(LONGEST_SILENCE, frames.next()), if open_calls.len() < MOST_OPEN_CALLS => {
+            frame = timeout(LONGEST_SILENCE, wire.next()), if open_calls.len() < MOST_OPEN_CALLS => {
                 let mut body = frame.map_err(io::Error::from)??;
                 let RpcRequestHeader { call_id, .. } = frame::take(&mut body)?;
                 if call_id != PING_CALL {
@@ -169,8 +146,4 @@ async fn answer_calls<S: Service>(
             }
         }
     }
-}
-
-async fn send(writer: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io::Result<()> {
-    timeout(LONGEST_SILENCE, writer.write_all(frame)).await?
 }

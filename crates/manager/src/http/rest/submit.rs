@@ -6,9 +6,10 @@ use axum::http::header::LOCATION;
 use axum::http::{StatusCode, Uri};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use creel_yarn::messages::*;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use serde_with::{DisplayFromStr, OneOrMany, PickFirst, Same, serde_as};
 
 use super::{Answer, App, Fault, apps, bad, body, resource};
@@ -47,6 +48,8 @@ struct Submission {
     #[serde_as(as = "Option<Lenient>")]
     max_app_attempts: Option<i32>,
     #[serde_as(as = "Option<Lenient>")]
+    cancel_tokens_when_complete: Option<bool>,
+    #[serde_as(as = "Option<Lenient>")]
     attempt_failures_validity_interval: Option<i64>,
     #[serde_as(as = "Option<Lenient>")]
     keep_containers_across_application_attempts: Option<bool>,
@@ -81,7 +84,15 @@ struct Launch {
     environment: Entries<String>,
     local_resources: Entries<File>,
     application_acls: Entries<String>,
-    credentials: Option<Value>,
+    credentials: Option<Secrets>,
+}
+
+/// Each value is in base64.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Secrets {
+    tokens: Option<Entries<String>>,
+    secrets: Option<Entries<String>>,
 }
 
 #[serde_as]
@@ -137,6 +148,7 @@ pub async fn submit(
         keep_containers: job.keep_containers_across_application_attempts,
         attempt_window_ms: job.attempt_failures_validity_interval,
         timeouts: Vec::new(),
+        cancel_tokens: job.cancel_tokens_when_complete,
     };
     let master =
         ResourceRequest { label: job.am_container_node_label_expression, ..Default::default() };
@@ -169,19 +181,6 @@ impl Launch {
     }
 
     fn into_context(self) -> Result<ContainerLaunchContext, Fault> {
-        let is_set =
-            |part: &Value| !part.is_null() && part.as_object().is_none_or(|it| !it.is_empty());
-        if self
-            .credentials
-            .iter()
-            .filter_map(Value::as_object)
-            .flat_map(|it| it.values())
-            .any(is_set)
-        {
-            return Err(bad(
-                "Creel takes `credentials` only over RPC; submit with Hadoop's client",
-            ));
-        }
         let variable =
             |Entry { key, value }| StringStringMap { key: Some(key), value: Some(value) };
         let file = |Entry { key, value }| {
@@ -196,8 +195,33 @@ impl Launch {
                 .collect::<Result<_, Fault>>()?,
             environment: self.environment.entry.into_iter().map(variable).collect(),
             command: self.commands.command,
+            tokens: self.credentials.map(Secrets::into_file).transpose()?,
             ..Default::default()
         })
+    }
+}
+
+impl Secrets {
+    fn into_file(self) -> Result<Vec<u8>, Fault> {
+        let unclear =
+            |key: &str| bad(format!("`{key}` in `credentials` is not as Hadoop encodes it"));
+        let decode = |Entry { key, value }: Entry<String>| {
+            // Hadoop reads either alphabet, with or without padding.
+            let text = value.trim().trim_end_matches('=').replace('+', "-").replace('/', "_");
+            let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).map_err(|_| unclear(&key))?;
+            Ok::<_, Fault>((key, bytes))
+        };
+        let mut all = Credentials::default();
+        for entry in self.tokens.into_iter().flat_map(|it| it.entry) {
+            let (alias, bytes) = decode(entry)?;
+            let token = Token::read_writable(&mut &bytes[..]).ok_or_else(|| unclear(&alias))?;
+            all.tokens.push(CredentialsKv { alias, token: Some(token), secret: None });
+        }
+        for entry in self.secrets.into_iter().flat_map(|it| it.entry) {
+            let (alias, bytes) = decode(entry)?;
+            all.secrets.push(CredentialsKv { alias, token: None, secret: Some(bytes) });
+        }
+        Ok(all.to_file())
     }
 }
 

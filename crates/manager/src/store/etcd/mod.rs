@@ -1,17 +1,18 @@
 //! The store for failover: etcd holds the state, and a lease on one key says who leads.
 
+mod client;
+mod messages;
+
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use etcd_client::{
-    Client, Compare, CompareOp, ConnectOptions, DeleteOptions, GetOptions, KvClient, PutOptions,
-    Txn, TxnOp,
-};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use self::client::Client;
+use self::messages::{Operation, Range, Transaction};
 use super::{Change, LARGEST_VALUE, Store, prefix_end};
 
 /// A standby takes over this long after the leader falls silent.
@@ -54,24 +55,8 @@ impl Drop for Lead {
 impl Etcd {
     /// Call it, and all its methods, from a blocking thread of a Tokio runtime.
     pub fn connect(endpoints: &[String], cluster: &str) -> Result<Self> {
-        let runtime = Handle::current();
-        let mut options = ConnectOptions::new()
-            .with_connect_timeout(LEASE / 2)
-            .with_timeout(LEASE)
-            .with_keep_alive(LEASE, LEASE);
-        if let Ok(login) = std::env::var("CREEL_ETCD_LOGIN") {
-            let (user, password) =
-                login.split_once(':').context("write CREEL_ETCD_LOGIN as user:password")?;
-            options = options.with_user(user, password).with_auto_token_refresh(true);
-        }
-        let client = runtime
-            .block_on(Client::connect(endpoints, Some(options)))
-            .context("cannot reach etcd")?;
+        let (runtime, client) = (Handle::current(), Client::new(endpoints, LEASE)?);
         Ok(Self { runtime, client, root: format!("/creel/{cluster}/"), lead: None })
-    }
-
-    fn kv(&self) -> KvClient {
-        self.client.kv_client().max_decoding_message_size(usize::MAX)
     }
 
     fn key(&self, name: &str) -> String {
@@ -79,18 +64,16 @@ impl Etcd {
     }
 
     async fn campaign(&self) -> Result<Option<Lead>> {
-        let (mut client, key) = (self.client.clone(), self.key(LEADER));
-        if client.get(key.as_str(), None).await?.count() > 0 {
+        let (client, key) = (self.client.clone(), self.key(LEADER));
+        if !client.range(Range { key: key.clone(), ..Range::default() }).await?.entries.is_empty() {
             return Ok(None);
         }
-        let lease = client.lease_grant(LEASE.as_secs() as i64, None).await?.id();
-        let vacant = Compare::create_revision(key.as_str(), CompareOp::Equal, 0);
-        let take = TxnOp::put(key, "", Some(PutOptions::new().with_lease(lease)));
-        let answer = client.txn(Txn::new().when([vacant]).and_then([take])).await?;
-        let revision = answer.header().context("etcd gave no revision")?.revision();
-        Ok(answer.succeeded().then(|| Lead {
+        let lease = client.grant(LEASE).await?.id;
+        let take = Operation::put(key.clone(), String::new(), Some(lease));
+        let answer = client.transact(Transaction::if_created(key, 0, vec![take])).await?;
+        Ok(answer.succeeded.then(|| Lead {
             lease,
-            revision,
+            revision: answer.header.revision,
             renewing: tokio::spawn(renew(client, lease)),
         }))
     }
@@ -100,16 +83,14 @@ impl Etcd {
         let revision = self.lead.as_ref().context("this manager does not lead")?.revision;
         let key = |name: &str| self.key(&format!("{area}{name}"));
         let operations = changes.iter().map(|change| match change {
-            Change::Put(name, value) => TxnOp::put(key(name), value.as_str(), None),
-            Change::Delete(name) => TxnOp::delete(key(name), None),
+            Change::Put(name, value) => Operation::put(key(name), value.clone(), None),
+            Change::Delete(name) => Operation::delete(key(name), None),
             Change::DeletePrefix(prefix) => {
-                TxnOp::delete(key(prefix), Some(DeleteOptions::new().with_prefix()))
+                Operation::delete(key(prefix), Some(prefix_end(&key(prefix))))
             }
         });
-        let ours = Compare::create_revision(self.key(LEADER), CompareOp::Equal, revision);
-        let answer =
-            self.kv().txn(Txn::new().when([ours]).and_then(operations.collect::<Vec<_>>())).await?;
-        ensure!(answer.succeeded(), "another manager leads now");
+        let fenced = Transaction::if_created(self.key(LEADER), revision, operations.collect());
+        ensure!(self.client.transact(fenced).await?.succeeded, "another manager leads now");
         Ok(())
     }
 
@@ -165,34 +146,37 @@ impl Etcd {
         let (mut from, end) = (format!("{base}{prefix}"), prefix_end(&format!("{base}{prefix}")));
         let (mut entries, mut revision) = (Vec::new(), 0);
         loop {
-            let range = GetOptions::new().with_range(end.as_str()).with_limit(PAGE);
-            let page = self.kv().get(from.as_str(), Some(range.with_revision(revision))).await?;
+            let range = Range { key: from, end: end.clone(), limit: PAGE, revision };
+            let page = self.client.range(range).await?;
             if revision == 0 {
-                revision = page.header().context("etcd gave no revision")?.revision();
+                revision = page.header.revision;
             }
-            for entry in page.kvs() {
-                entries.push((
-                    entry.key_str()?[base.len()..].to_string(),
-                    entry.value_str()?.to_string(),
-                ));
-            }
+            entries.extend(
+                page.entries.into_iter().map(|it| (it.key[base.len()..].to_string(), it.value)),
+            );
             match entries.last() {
-                Some((last, _)) if page.more() => from = format!("{base}{last}\0"),
+                Some((last, _)) if page.more => from = format!("{base}{last}\0"),
                 _ => return Ok(entries),
             }
         }
     }
 }
 
-async fn renew(mut client: Client, lease: i64) -> Result<()> {
-    let (mut keeper, mut answers) = client.lease_keep_alive(lease).await?;
+/// A call that fails, as when one member goes down, is repeated for as long as the lease lasts.
+async fn renew(client: Client, lease: i64) -> Result<()> {
     loop {
         sleep(RENEW_EVERY).await;
-        keeper.keep_alive().await?;
-        let answer = timeout(LEASE - RENEW_EVERY, answers.message())
-            .await
-            .context("etcd does not answer")??;
-        ensure!(answer.is_some_and(|answer| answer.ttl() > 0), "the lease ran out");
+        let renewal = async {
+            loop {
+                match client.keep_alive(lease).await {
+                    Ok(renewed) => break renewed,
+                    Err(_) => sleep(RENEW_EVERY / 5).await,
+                }
+            }
+        };
+        let renewed =
+            timeout(LEASE - RENEW_EVERY, renewal).await.context("etcd does not answer")?;
+        ensure!(renewed.seconds > 0, "the lease ran out");
     }
 }
 
@@ -249,7 +233,7 @@ impl Store for Etcd {
     fn resign(&mut self) {
         if let Some(lead) = self.lead.take() {
             // If etcd is out of reach, the lease runs out by itself.
-            self.runtime.block_on(self.client.lease_revoke(lead.lease)).ok();
+            self.runtime.block_on(self.client.revoke(lead.lease)).ok();
         }
     }
 
