@@ -9,6 +9,7 @@ mod cgroup;
 mod config;
 mod container_protocol;
 mod disks;
+mod exec;
 mod folder;
 mod gpus;
 mod launch;

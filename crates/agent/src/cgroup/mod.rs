@@ -203,7 +203,7 @@ impl Cgroup {
 
     /// The files to which a process writes `0` to join. Version 1's `tasks` moves one thread,
     /// which spares a machine-wide lock that costs milliseconds.
-    fn doors(&self) -> io::Result<Vec<File>> {
+    pub fn doors(&self) -> io::Result<Vec<File>> {
         let name = self.pick("tasks", "cgroup.procs");
         self.folders()
             .iter()

@@ -239,6 +239,10 @@ impl Node {
         } else {
             self.info.capabilities.remove(capability::RIGHT_SIZE);
         }
+        match hello.retimes {
+            true => self.info.capabilities.insert(capability::RETIME.into()),
+            false => self.info.capabilities.remove(capability::RETIME),
+        };
         hello.ended.into_iter().for_each(|ended| self.examine(ended));
         let with_supervisor =
             |slot: &&Slot| matches!(slot.phase, Phase::Spawning | Phase::Running(_));

@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use super::containers::Riders;
 use super::slot::Slot;
+use super::visits::Visit;
 use super::{Done, Node, Rpc, timer};
 use crate::container_protocol::ContainerService;
 use crate::outbox::Outbox;
@@ -50,6 +51,10 @@ enum State {
 impl Link {
     pub fn new(client: Client) -> Self {
         Self { state: dial(client.clone(), Duration::ZERO), client, pause: FIRST_PAUSE }
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
     }
 
     pub fn is_up(&self) -> bool {
@@ -140,6 +145,14 @@ impl Node {
             }
             extended::Order::Lower(container, reserved) => {
                 self.lower(container, reserved);
+                Ok(())
+            }
+            extended::Order::Retime(container, limit) => {
+                self.retime(container, limit);
+                Ok(())
+            }
+            extended::Order::Exec { session, container } => {
+                self.visit(Visit { session, container, looks: 0 });
                 Ok(())
             }
             extended::Order::Welcome { welcome, strangers } => {

@@ -7,6 +7,7 @@ mod setup;
 mod shuffle_servers;
 mod slot;
 mod sweep;
+mod visits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -122,6 +123,7 @@ enum Done {
     Examined(Box<(ExitReport, Course)>),
     Surveyed(Vec<Observation>, Option<String>),
     Answered(Box<FromAgent>),
+    Waited(visits::Visit),
     Nothing,
 }
 
@@ -155,6 +157,7 @@ impl Node {
                 self.on_survey(observations, problem)
             }
             Input::Done(Done::Answered(message)) => self.manager.send(*message),
+            Input::Done(Done::Waited(visit)) => self.visit(visit),
             Input::Done(Done::Nothing) => {}
             Input::TimeToReport => {
                 let usage =

@@ -48,6 +48,7 @@ impl Node {
             capability::NATIVE,
             capability::GROWTH,
             capability::WATCHDOG,
+            capability::EXEC,
             capability::SHUFFLE,
             capability::SPARK_SHUFFLE,
         ];

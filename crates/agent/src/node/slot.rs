@@ -73,6 +73,11 @@ impl Slot {
         self.course().left.map(|left| TimeLimit { left, grace: self.grace })
     }
 
+    pub fn retime(&mut self, TimeLimit { left, grace }: TimeLimit) {
+        self.known = (Course { left: Some(left), ..self.course() }, Instant::now());
+        self.grace = grace;
+    }
+
     pub fn is_reserved(&self) -> bool {
         matches!(self.phase, Phase::Reserved)
     }

@@ -150,6 +150,7 @@ impl Supervisor {
                 Err(why) => format!("sampling ({why:#})"),
             },
             lends: self.pool.is_ok(),
+            retimes: true,
             running: self.journal.running.values().cloned().collect(),
             ended: self.journal.ended.values().cloned().collect(),
             courses: self.tended.iter().map(|(&id, tended)| (id, tended.course())).collect(),
@@ -183,6 +184,7 @@ impl Supervisor {
                 self.review_loans();
             }
             Order::Lower(container, reserved) => self.lower(container, reserved),
+            Order::Retime(container, limit) => self.retime(container, limit),
             Order::Forget(containers) => self.journal.record(Entry::Forgotten(containers)),
         }
     }
@@ -244,6 +246,12 @@ impl Supervisor {
         let lease = self.tended.get_mut(&id).and_then(|tended| tended.lease.as_mut());
         lease.into_iter().for_each(|lease| lease.protect(reserved));
         self.review_loans();
+    }
+
+    fn retime(&mut self, id: ContainerId, limit: TimeLimit) {
+        let alarm = self.tended.contains_key(&id).then(|| self.set_alarm(id, limit));
+        let old = self.tended.get_mut(&id).and_then(|it| std::mem::replace(&mut it.limit, alarm));
+        old.inspect(|(_, alarm)| alarm.abort());
     }
 
     fn review_loans(&mut self) {

@@ -37,6 +37,8 @@ pub enum Order {
     Capacity(Mebibytes),
     /// A container's loan is now for this smaller reservation.
     Lower(ContainerId, Mebibytes),
+    /// Only for one that [`Hello::retimes`].
+    Retime(ContainerId, TimeLimit),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +60,9 @@ pub struct Hello {
     /// It takes lent memory back when the node runs short.
     #[serde(default)]
     pub lends: bool,
+    /// It changes the time limit of a container that runs.
+    #[serde(default)]
+    pub retimes: bool,
     pub running: Vec<Running>,
     pub ended: Vec<Ended>,
     /// Of those that run.

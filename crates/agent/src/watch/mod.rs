@@ -66,6 +66,8 @@ pub struct Watch(Arc<Mutex<State>>);
 struct State {
     terms: Terms,
     tree: Tree,
+    /// Commands of `creel exec`, which only a control group would count by itself.
+    guests: Vec<Tree>,
     log_folder: PathBuf,
     began: Instant,
     next_sample: Span,
@@ -101,6 +103,7 @@ impl Watch {
         Self(Arc::new(Mutex::new(State {
             terms,
             tree,
+            guests: Vec::new(),
             log_folder,
             began: Instant::now(),
             next_sample: Span::ZERO,
@@ -117,6 +120,17 @@ impl Watch {
             unreported: BTreeSet::new(),
             examinations: 0,
         })))
+    }
+
+    pub fn tree(&self) -> Tree {
+        self.state().tree.clone()
+    }
+
+    pub fn add_guest(&self, guest: Tree) {
+        let mut state = self.state();
+        if matches!(state.tree, Tree::Descendants { .. }) {
+            state.guests.push(guest);
+        }
     }
 
     pub fn repeat_findings(&self) {
@@ -281,7 +295,10 @@ impl State {
         }
 
         let usage = &mut self.usage;
-        usage.memory = self.tree.memory(&pids, self.terms.grant.resources.memory);
+        self.guests.retain(|guest| !guest.pids(census).is_empty());
+        let guests = self.guests.iter().flat_map(|guest| guest.pids(census));
+        let with_guests = Vec::from_iter(pids.iter().copied().chain(guests));
+        usage.memory = self.tree.memory(&with_guests, self.terms.grant.resources.memory);
         usage.peak_memory = usage.peak_memory.max(usage.memory);
         usage.cpu_time = usage.cpu_time.max(self.tree.cpu_time(&pids));
         let jvm = self.jvm.as_ref().and_then(|jvm| jvm.read());
