@@ -22,7 +22,11 @@ NODE_CALLS = [
     ("ResourceTracker", method)
     for method in ["registerNodeManager", "nodeHeartbeat", "unRegisterNodeManager"]
 ]
-FOR_OWNERS = {"PATCH /jobs/{id}", "POST /jobs/{id}/kill", "GET /jobs/{id}/logs"}
+FOR_OWNERS = {
+    "PATCH /jobs/{id}",
+    *(f"POST /jobs/{{id}}/{verb}" for verb in ["kill", "pause", "resume", "rerun"]),
+    *(f"GET /jobs/{{id}}/{verb}" for verb in ["logs", "exec"]),
+}
 FOR_ADMINS = re.compile(r"/cluster/|/queues/reload|/tokens|/link|(POST|DELETE) /nodes/")
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")

@@ -38,7 +38,7 @@ impl Reruns {
         chain.into_iter().filter(is_due).collect()
     }
 
-    /// The job's submission once more. It waits for the latest runs of what it waited for.
+    /// The job's submission once more, with its key. It waits for the latest runs of what it did.
     pub fn again(&self, cluster: &Cluster, record: &JobRecord) -> Submission {
         let has_succeeded =
             |id| cluster.job(id).is_some_and(|it| it.record.state() == JobState::Succeeded);
@@ -51,7 +51,6 @@ impl Reruns {
         let flow = Flow {
             after: latest(&old.after),
             after_any: latest(&old.after_any),
-            key: None,
             rerun_of: Some(record.id),
             ..old.clone()
         };

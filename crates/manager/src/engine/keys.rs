@@ -1,4 +1,5 @@
-//! Which job each submission's key has led to. A key lasts as long as its job is remembered.
+//! Which job each submission's key has led to. A key passes to a job's reruns, and lasts as long as
+//! the latest is remembered.
 
 use std::collections::HashMap;
 
@@ -35,6 +36,7 @@ impl Keys {
     }
 
     pub fn forget(&mut self, job: JobId) {
-        self.names.remove(&job).and_then(|name| self.jobs.remove(&name));
+        let name = self.names.remove(&job).filter(|name| self.jobs.get(name) == Some(&job));
+        name.and_then(|name| self.jobs.remove(&name));
     }
 }

@@ -70,7 +70,7 @@ pub struct KeyFilter {
     key: String,
 }
 
-/// The job that the caller submitted with this key.
+/// The job that the caller submitted with this key, or its latest rerun.
 #[utoipa::path(get, path = "/submissions", params(KeyFilter), responses((status = OK, body = api::SizedJob), (status = "4XX", body = api::Problem)))]
 pub async fn find(
     State(term): State<Term>,
@@ -108,7 +108,7 @@ fn earlier_job(
         return Ok(Some(id));
     }
     let message = format!(
-        "that key belongs to job {id}, which has another command, size or dependencies; choose a new key"
+        "that key belongs to job {id}, which has another command or other copies; choose a new key"
     );
     Err(Refused::new("key-reused", message))
 }
@@ -146,12 +146,10 @@ fn read(term: &Term, by: &Viewer, wanted: api::Submission) -> Result<(Submission
     Ok((submission, program))
 }
 
-/// Leaves out the environment and the folder, which differ between one try and the next.
+/// Only what makes it other work. The rest may differ between one try and the next.
 fn request_digest(wanted: &api::Submission) -> String {
-    let api::NewJob { command, copies, resources, .. } = &wanted.job;
     let indices = wanted.indices.as_ref().map(ToString::to_string).unwrap_or_default();
-    let size = format!("{copies} {indices} {} {}", resources.memory.0, resources.cpu.0);
-    digest(&[digest(command), size, wanted.after.join(","), wanted.after_any.join(",")])
+    digest(&[digest(&wanted.job.command), wanted.job.copies.to_string(), indices])
 }
 
 /// Parts what the scheduler needs from what the node runs.
