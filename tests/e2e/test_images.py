@@ -3,9 +3,11 @@
 import base64
 import json
 import os
+import pty
 import shutil
 import signal
 import socket
+import subprocess
 import threading
 from pathlib import Path
 
@@ -83,6 +85,22 @@ def test_limits_growth_and_stopping_work_inside(cluster, image):
     eventually(lambda: cluster.creel("logs", job).stdout)
     cluster.creel("kill", job)
     assert cluster.creel("logs", job).stdout == "up\nbye\n"
+
+
+def test_exec_runs_inside_the_image_as_its_user_and_within_its_limits(shared, image):
+    nobody = shared("nobody")
+    job = nobody.detach("--image", image, "--memory=64m", "--", "sh", "-c", "echo up >x; sleep 600")
+    nobody.await_state(job, "running")
+    script = "id -un; echo $FROM; cat /greeting x -; grep -c NoNewPrivs:.1 /proc/self/status; exit 3"
+    done = nobody.creel("exec", job, "--", "sh", "-c", script, input="in\n", check=False)
+    assert (done.returncode, done.stdout) == (3, "nobody\nimage\nhelloup\nin\n1\n"), done.stderr
+    ours, theirs = pty.openpty()
+    on_terminal = [CREEL, "exec", job, "--", "sh", "-c", "[ -t 0 ] && echo $TERM"]
+    subprocess.run(on_terminal, env=nobody.env | {"TERM": "vt52"}, stdin=theirs, stdout=theirs)
+    assert os.read(ours, 100).strip() == b"vt52"
+    nobody.creel("exec", job, "--", "sh", "-c", "head -c 99M /dev/zero | tail -c 99M", check=False)
+    nobody.await_state(job, "failed")
+    assert nobody.json("why", job)["reason"] == "killed-for-memory"
 
 
 def test_a_container_outlives_its_agent(daemons, image):
@@ -258,6 +276,7 @@ def test_an_ordinary_users_own_cluster_runs_images(base, open_folder):
     creel = shutil.copy(CREEL, open_folder)
     as_nobody = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
     user = Client(clean_environment(home) | {"HOME": str(home), "PATH": "/usr/bin:/bin"}, as_nobody)
-    run = (creel, "run", "--image", image, "--", "sh", "-c", "id -un; ls /a")
-    done = user.run(creel, "up", "--dir", home / "cluster", "--", *run, cwd=home)
+    script = f"""{creel} run --image {image} -- id -un && {creel} run --image {image} --detach \\
+        -- sleep 600 >/dev/null && {creel} exec 2 -- ls /a"""
+    done = user.run(creel, "up", "--dir", home / "cluster", "--", "sh", "-c", script, cwd=home)
     assert done.stdout == "nobody\nnew\n"

@@ -9,6 +9,7 @@ mod cgroup;
 mod config;
 mod container_protocol;
 mod disks;
+mod exec;
 mod folder;
 mod gpus;
 mod images;
@@ -27,7 +28,7 @@ mod tree;
 mod watch;
 
 pub use config::{Config, Options, RunAs, Shutdown};
-pub use images::{ImagePolicy, run_sandbox};
+pub use images::{ImagePolicy, enter_sandbox, run_sandbox};
 pub use machine::memory as machine_memory;
 pub use node::{run, run_with};
 pub use spark_shuffle::SparkShuffle;

@@ -10,6 +10,7 @@ pub mod image;
 mod jobs;
 pub mod link;
 mod monitoring;
+mod security;
 mod sizing;
 mod token;
 
@@ -19,6 +20,7 @@ pub use drivers::*;
 pub use flows::*;
 pub use jobs::*;
 pub use monitoring::*;
+pub use security::*;
 pub use sizing::*;
 pub use token::{join_token, split_token};
 

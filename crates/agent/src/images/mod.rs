@@ -20,14 +20,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use creel_api::image::{Image, Mount};
-use creel_types::JobId;
+use creel_types::{ContainerId, JobId};
 
 use self::bundle::Bundle;
 use self::login::Login;
 pub use self::policy::ImagePolicy;
 use self::pull::{Pull, Pulled};
 pub use self::registrar::Registrar;
-pub use self::sandbox::run_sandbox;
+pub use self::sandbox::{enter_sandbox, run_sandbox};
 use self::source::{Layout, Registry, Source, open_as, read_document};
 use crate::account::blocking_as;
 use crate::folder::Folder;
@@ -62,14 +62,16 @@ pub struct Needs<'a> {
     pub class_path: &'a str,
 }
 
+/// A job, and a reference that it uses.
+type Wanted = (JobId, String);
 type Outcome = Option<(Instant, Result<Arc<Pulled>, Failure>)>;
 
 pub struct Images {
     policy: ImagePolicy,
     folder: Folder,
     pub registrar: Registrar,
-    /// By job and reference. Whoever holds the inner lock pulls for the job's other containers.
-    pulls: Mutex<BTreeMap<(JobId, String), Arc<Mutex<Outcome>>>>,
+    /// Whoever holds the inner lock pulls for the job's other containers.
+    pulls: Mutex<BTreeMap<Wanted, Arc<Mutex<Outcome>>>>,
 }
 
 impl Images {
@@ -102,8 +104,7 @@ impl Images {
             asked,
         }
         .write()?;
-        let words = self.policy.sandbox.iter().map(Path::new).chain([folder.as_path()]);
-        let arguments = words.map(|word| word.display().to_string()).collect();
+        let arguments = self.sandbox(terms.id());
         // It starts with the agent's rights, so it gets nothing that the job chose.
         Ok(Spawn {
             arguments,
@@ -112,6 +113,13 @@ impl Images {
             is_sandbox: true,
             ..spawn
         })
+    }
+
+    /// The command that starts the container from its bundle.
+    pub fn sandbox(&self, container: ContainerId) -> Vec<String> {
+        let words =
+            self.policy.sandbox.iter().map(PathBuf::from).chain([self.folder.bundle(container)]);
+        words.map(|word| word.display().to_string()).collect()
     }
 
     pub fn forget(&self, job: JobId) {

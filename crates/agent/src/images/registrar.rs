@@ -10,6 +10,7 @@ use creel_api::link::extended::Report;
 use creel_types::{JobId, Mebibytes};
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::Wanted;
 use crate::lock;
 
 /// A question that is asked while the link is down is lost, so it is repeated.
@@ -19,7 +20,7 @@ const MOST_LISTED: usize = 64;
 
 pub struct Registrar {
     reports: UnboundedSender<Report>,
-    askers: Mutex<BTreeMap<(JobId, String), mpsc::Sender<Option<String>>>>,
+    askers: Mutex<BTreeMap<Wanted, mpsc::Sender<Option<String>>>>,
     /// References with their layers, the last used first.
     kept: Mutex<VecDeque<(String, Vec<PathBuf>)>>,
 }

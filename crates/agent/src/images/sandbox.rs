@@ -15,7 +15,7 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, exit};
 
 use anyhow::{Context, Result, ensure};
-use nix::sched::{CloneFlags, unshare};
+use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::unistd::{ForkResult, fork};
 use rustix::fs::{Mode, OFlags};
@@ -31,6 +31,10 @@ use crate::account::blocking_as;
 const CANNOT_SET_UP: i32 = 125;
 const CANNOT_RUN: i32 = 126;
 const NO_SUCH_PROGRAM: i32 = 127;
+/// Each bundle has its own state, so all the runtime's containers can have one name.
+const NAME: &str = "creel";
+/// Holds the number that process 1 has outside.
+const INIT: &str = "init.pid";
 const HARMLESS: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
 /// Runs the container of a bundle, and ends as its command does. The process must have one thread.
@@ -45,6 +49,29 @@ pub fn run_sandbox(bundle: &Path) -> ! {
         let _ = SigSet::all().thread_unblock().and_then(|()| raise(signal));
     }
     exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+}
+
+/// Runs another command in the container of a bundle, on a terminal of that kind if one is given.
+pub fn enter_sandbox(bundle: &Path, terminal: Option<&str>, command: &[String]) -> ! {
+    let enter = || {
+        let plan: Plan = serde_json::from_slice(&fs::read(bundle.join(PLAN))?)?;
+        let init = fs::read_to_string(bundle.join(INIT))?;
+        let own = (!geteuid().is_root()).then_some("user").into_iter().chain(["pid", "mnt"]);
+        let spaces = own.map(|kind| File::open(format!("/proc/{init}/ns/{kind}")));
+        for space in spaces.collect::<io::Result<Vec<_>>>()? {
+            setns(space, CloneFlags::empty())?;
+        }
+        let flags = terminal.map(|kind| ["--tty".into(), format!("--env=TERM={kind}")]);
+        let mut runtime = runtime(&plan);
+        runtime
+            .current_dir(bundle)
+            .arg("exec")
+            .args(flags.into_iter().flatten())
+            .arg(NAME)
+            .args(command);
+        anyhow::Ok(runtime.status()?)
+    };
+    exit(enter().unwrap_or_else(|error| failure(&error)).code().unwrap_or(CANNOT_RUN))
 }
 
 fn failure(error: &anyhow::Error) -> ExitStatus {
@@ -83,7 +110,7 @@ fn run(bundle: &Path) -> Result<ExitStatus> {
     drop(teller);
     // The command gets its own TERM, and how it ends is what counts.
     SigSet::from(Signal::SIGTERM).thread_block()?;
-    fs::write("init.pid", child.to_string())?;
+    fs::write(INIT, child.to_string())?;
     let mut status = [0; 4];
     let is_told = outcome.read_exact(&mut status).is_ok();
     Ok(ExitStatus::from_raw(if is_told {
@@ -184,9 +211,6 @@ fn start(plan: &Plan) -> Result<Result<i32, ExitStatus>> {
         said.contains("exec: ") && (said.contains("not found") || said.contains("no such file"));
     Ok(Err(exited(if is_missing { NO_SUCH_PROGRAM } else { CANNOT_RUN })))
 }
-
-/// Each bundle has its own state, so all its runtime's containers can have one name.
-const NAME: &str = "creel";
 
 fn runtime(plan: &Plan) -> Command {
     let mut runtime = Command::new(&plan.runtime);

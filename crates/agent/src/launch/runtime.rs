@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use creel_api::ShippedFile;
 use creel_api::image::Image;
-use creel_storage::Identity;
+use creel_storage::JobIdentity;
 
 use super::environment::Inherited;
 use super::shipping::as_resource;
@@ -60,7 +60,7 @@ impl<'a> Runtime<'a> {
         self,
         spawn: Spawn,
         belongings: Belongings,
-        reader: &Identity,
+        reader: &JobIdentity,
         cache: &Cache,
     ) -> Result<Spawn, Failure> {
         let Self::Image(images, image) = self else { return Ok(spawn) };
@@ -83,7 +83,7 @@ impl<'a> Runtime<'a> {
 }
 
 /// A relative `DOCKER_CONFIG` is among the container's shipped files.
-fn usual_logins(spawn: &Spawn, reader: &Identity) -> PathBuf {
+fn usual_logins(spawn: &Spawn, reader: &JobIdentity) -> PathBuf {
     let home = spawn.terms.account.as_ref().map(|it| it.home.clone()).or_else(std::env::home_dir);
     let usual = || home.unwrap_or_default().join(".docker");
     let named = reader.environment.get("DOCKER_CONFIG").filter(|folder| !folder.is_empty());

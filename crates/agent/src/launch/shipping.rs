@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use creel_api::ShippedFile;
 use creel_api::image::Image;
-use creel_storage::{Address, Identity};
+use creel_storage::{Address, Identity, JobIdentity};
 use creel_yarn::messages::{LocalResource, LocalResourceType, StringLocalResourceMap, Url};
 
 use super::runtime::{Belongings, Runtime};
@@ -42,7 +42,7 @@ impl Launcher {
             let spawn = self.native_for(&runtime, terms, arguments, given.clone(), None)?;
             let files = files.into_iter().map(as_resource).collect::<Result<Vec<_>, _>>()?;
             let user = spawn.terms.grant.user.clone();
-            let reader = Identity { user: &user, environment: &given };
+            let reader = JobIdentity::new(Identity { user: &user, environment: &given }, &[]);
             let files = self.ship(&files, &spawn.terms, &reader, &spawn.directory)?;
             runtime.wrap(spawn, Belongings { files, ..Belongings::default() }, &reader, &self.cache)
         };
@@ -54,7 +54,7 @@ impl Launcher {
         &self,
         files: &[StringLocalResourceMap],
         terms: &Terms,
-        reader: &Identity,
+        reader: &JobIdentity,
         own: &Path,
     ) -> Result<Vec<PathBuf>, Failure> {
         let fetch = |file: &StringLocalResourceMap| {

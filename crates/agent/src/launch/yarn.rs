@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use creel_api::image::Image;
-use creel_storage::Identity;
+use creel_storage::{Identity, JobIdentity};
 use creel_yarn::ClusterId;
 use creel_yarn::messages::{AmrmTokenIdentifier, ContainerLaunchContext, Credentials};
 use creel_yarn::tokens::Identifier;
@@ -65,7 +65,8 @@ impl Launcher {
         })??;
 
         let user = terms.grant.user.clone();
-        let reader = Identity { user: &user, environment: &given };
+        let reader =
+            JobIdentity::new(Identity { user: &user, environment: &given }, context.tokens());
         let files = self.ship(&context.local_resources, &terms, &reader, own)?;
         if terms.role == Role::Master {
             let staging = || Staging::of(&terms, &cluster.application_name(job), &reader, own);

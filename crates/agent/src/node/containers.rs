@@ -242,10 +242,12 @@ impl Node {
         } else {
             self.info.capabilities.remove(capability::RIGHT_SIZE);
         }
-        self.info.capabilities.remove(capability::IMAGES);
-        if self.launcher.images.is_some() && hello.revision >= 1 {
-            self.info.capabilities.insert(capability::IMAGES.into());
-        }
+        let mut offer = |capability: &str, is_able: bool| match is_able {
+            true => self.info.capabilities.insert(capability.into()),
+            false => self.info.capabilities.remove(capability),
+        };
+        offer(capability::RETIME, hello.retimes);
+        offer(capability::IMAGES, self.launcher.images.is_some() && hello.revision >= 1);
         hello.ended.into_iter().for_each(|ended| self.examine(ended));
         let with_supervisor =
             |slot: &&Slot| matches!(slot.phase, Phase::Spawning | Phase::Running(_));

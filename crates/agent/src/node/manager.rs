@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use super::containers::Riders;
 use super::slot::Slot;
+use super::visits::Visit;
 use super::{Done, Node, Rpc, timer};
 use crate::container_protocol::ContainerService;
 use crate::outbox::Outbox;
@@ -50,6 +51,10 @@ enum State {
 impl Link {
     pub fn new(client: Client) -> Self {
         Self { state: dial(client.clone(), Duration::ZERO), client, pause: FIRST_PAUSE }
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
     }
 
     pub fn is_up(&self) -> bool {
@@ -143,7 +148,17 @@ impl Node {
                 Ok(())
             }
             extended::Order::Resolved { job, reference, digest } => {
-                self.launcher.images.as_ref().map(|it| it.registrar.hear(job, reference, digest));
+                if let Some(images) = &self.launcher.images {
+                    images.registrar.hear(job, reference, digest);
+                }
+                Ok(())
+            }
+            extended::Order::Retime(container, limit) => {
+                self.retime(container, limit);
+                Ok(())
+            }
+            extended::Order::Exec { session, container } => {
+                self.visit(Visit { session, container, looks: 0 });
                 Ok(())
             }
             extended::Order::Welcome { welcome, strangers } => {
@@ -238,6 +253,10 @@ impl Node {
             };
             let service = Arc::new(ContainerService {
                 http_port: self.info.http_port,
+                security: ipc::Security {
+                    protections: self.options.rpc_protection,
+                    kerberos: None,
+                },
                 node,
                 welcome: current_keys,
                 requests,

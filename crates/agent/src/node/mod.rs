@@ -7,6 +7,7 @@ mod setup;
 mod shuffle_servers;
 mod slot;
 mod sweep;
+mod visits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -114,7 +115,7 @@ enum Input {
     Manager(manager::News),
     Supervisor(Option<crate::supervisor::protocol::Event>),
     Master(Request),
-    Images(Report),
+    Images(Box<Report>),
     Done(Done),
     TimeToReport,
     TimeToSurvey,
@@ -125,6 +126,7 @@ enum Done {
     Examined(Box<(ExitReport, Course)>),
     Surveyed(Vec<Observation>, Option<String>),
     Answered(Box<FromAgent>),
+    Waited(visits::Visit),
     Nothing,
 }
 
@@ -135,7 +137,7 @@ impl Node {
             news = self.manager.next() => Input::Manager(news),
             event = self.supervisor.next() => Input::Supervisor(event),
             Some(request) = self.requests.recv() => Input::Master(request),
-            Some(report) = self.image_reports.recv() => Input::Images(report),
+            Some(report) = self.image_reports.recv() => Input::Images(report.into()),
             Some(done) = self.tasks.join_next() => Input::Done(done.unwrap_or(Done::Nothing)),
             _ = self.report_timer.tick() => Input::TimeToReport,
             _ = self.survey_timer.tick(), if !self.surveying => Input::TimeToSurvey,
@@ -151,7 +153,7 @@ impl Node {
                 self.replace_supervisor().await?;
             }
             Input::Master(request) => self.on_master(request),
-            Input::Images(report) => self.manager.send(report),
+            Input::Images(report) => self.manager.send(*report),
             Input::Done(Done::Prepared(container, spawn)) => {
                 self.on_prepared(container, spawn.map(|spawn| *spawn))
             }
@@ -160,6 +162,7 @@ impl Node {
                 self.on_survey(observations, problem)
             }
             Input::Done(Done::Answered(message)) => self.manager.send(*message),
+            Input::Done(Done::Waited(visit)) => self.visit(visit),
             Input::Done(Done::Nothing) => {}
             Input::TimeToReport => {
                 let usage =

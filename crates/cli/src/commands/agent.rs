@@ -84,6 +84,8 @@ pub struct Args {
     #[command(flatten)]
     logging: Logging,
     #[command(flatten)]
+    security: super::security::Args,
+    #[command(flatten)]
     images: super::images::Args,
 }
 
@@ -146,8 +148,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     options.cache_size = args.cache_size;
     options.images = args.images.policy()?;
     options.spark_shuffle = SparkShuffle::new(args.spark_shuffle_port, args.open_spark_shuffle);
+    let login;
+    let host = advertised_host(args.host, args.bind)?;
+    (login, options.rpc_protection) = args.security.for_agent(&host)?;
     let config = Config {
-        host: advertised_host(args.host, args.bind)?,
+        host,
         bind: args.bind,
         rpc_port: args.rpc_port.unwrap_or(0),
         http_port: args.port.unwrap_or(0),
@@ -173,7 +178,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
                 Shutdown::LeaveContainers
             }
         };
-        creel_agent::run_with(config, options, client.clone(), stop).await?;
+        let client = client.clone().with_login(login.unwrap_or_default());
+        creel_agent::run_with(config, options, client, stop).await?;
         Ok(ExitCode::SUCCESS)
     })
 }

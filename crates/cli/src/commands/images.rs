@@ -58,8 +58,16 @@ impl Args {
 #[derive(clap::Args)]
 pub struct Sandbox {
     bundle: PathBuf,
+    #[arg(long, requires = "command")]
+    terminal: Option<String>,
+    /// To run in a container that has started
+    #[arg(last = true)]
+    command: Vec<String>,
 }
 
 pub fn sandbox(args: Sandbox) -> ! {
-    creel_agent::run_sandbox(&args.bundle)
+    match args.command.is_empty() {
+        true => creel_agent::run_sandbox(&args.bundle),
+        false => creel_agent::enter_sandbox(&args.bundle, args.terminal.as_deref(), &args.command),
+    }
 }
