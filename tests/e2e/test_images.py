@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import CREEL, Client, clean_environment, eventually
-from images import host_layer, layer, registry, write_layout
+from images import host_layer, layer, libraries, registry, write_layout
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="running as other users needs root")
 NODE = ("--memory=4g", "--cores=32")
@@ -91,7 +91,9 @@ def test_exec_runs_inside_the_image_as_its_user_and_within_its_limits(shared, im
     nobody = shared("nobody")
     job = nobody.detach("--image", image, "--memory=64m", "--", "sh", "-c", "echo up >x; sleep 600")
     nobody.await_state(job, "running")
-    script = "id -un; echo $FROM; cat /greeting x -; grep -c NoNewPrivs:.1 /proc/self/status; exit 3"
+    script = (
+        "id -un; echo $FROM; cat /greeting x -; grep -c NoNewPrivs:.1 /proc/self/status; exit 3"
+    )
     done = nobody.creel("exec", job, "--", "sh", "-c", script, input="in\n", check=False)
     assert (done.returncode, done.stdout) == (3, "nobody\nimage\nhelloup\nin\n1\n"), done.stderr
     ours, theirs = pty.openpty()
@@ -252,7 +254,9 @@ def test_why_shows_a_pull_that_is_under_way(cluster, base, tmp_path):
         threading.Thread(target=relay, args=(listener, port), daemon=True).start()
         reference = f"127.0.0.1:{listener.getsockname()[1]}/big:v1"
         job = cluster.detach("--image", reference, "--", "true")
-        why = eventually(lambda: (it := cluster.json("why", job))["reason"] == "pulling-image" and it)
+        why = eventually(
+            lambda: (it := cluster.json("why", job))["reason"] == "pulling-image" and it
+        )
         assert f"pulling and unpacking {reference}, and has" in why["message"]
         go_on.set()
         cluster.await_state(job, "succeeded")
@@ -266,6 +270,16 @@ def test_a_full_disk_is_named(daemons, base, tmp_path):
     daemons.start_agent(prefix=("unshare", "--mount", "sh", "-c", small, "-"))
     job = daemons.detach("--image", image, "--", "true")
     eventually(lambda: f"{daemons.node} is full" in daemons.creel("why", job).stdout)
+
+
+@pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="it needs an NVIDIA GPU")
+def test_a_container_sees_a_gpu_only_if_it_is_granted_one(cluster, open_folder):
+    # The driver's programs need these of the image.
+    needed = [Path(it) for it in libraries([shutil.which("nvidia-smi")])]
+    image = write_layout(open_folder / "image", [host_layer(needed)])
+    seen = sh(cluster, image, "echo $CUDA_VISIBLE_DEVICES; nvidia-smi -L", "--gpus=1").stdout
+    assert seen.splitlines()[0] and "GPU 0: NVIDIA" in seen
+    assert sh(cluster, image, "echo /dev/nvidia*").stdout == "/dev/nvidia*\n"
 
 
 def test_an_ordinary_users_own_cluster_runs_images(base, open_folder):

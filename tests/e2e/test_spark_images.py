@@ -21,7 +21,10 @@ ONE = {"spark.executor.instances": "1"}
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
     folder = tmp_path_factory.mktemp("image")
-    java, python = Path(shutil.which("java")).resolve().parent.parent, Path(sys.executable).resolve()
+    java, python = (
+        Path(shutil.which("java")).resolve().parent.parent,
+        Path(sys.executable).resolve(),
+    )
     folders = [java / "bin", java / "lib", java / "conf", Path(sysconfig.get_path("stdlib"))]
     # What the mounted packages need of the system is the image's to bring.
     needed = libraries([python, *PACKAGES.glob("pyarrow/*.so*"), *PACKAGES.glob("numpy/**/*.so")])

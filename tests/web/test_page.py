@@ -1,70 +1,23 @@
 """The web page, in Chromium, against live clusters."""
 
-import os
 import re
-import shutil
+import signal
 import sys
-from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsing import card, confirm, look, sign_in, user, visit
+from playwright.sync_api import expect
 
 from harness import eventually
 from scenes import AWKWARD_NAME, AWKWARD_SHOWN, large_job_waits
 
-SIZES = {"wide": {"width": 1280, "height": 720}, "narrow": {"width": 390, "height": 800}}
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def errors():
-    """What the browser complained of. A test that expects a complaint takes it out."""
-    seen = []
-    yield seen
-    assert seen == []
-
-
-@pytest.fixture
-def page(up, browser, errors):
-    """It closes before the clusters stop, or it would complain of losing them."""
-    page = browser.new_page(viewport=SIZES["wide"])
-    page.on("console", lambda it: it.type in ("error", "warning") and errors.append(it.text))
-    page.on("pageerror", lambda error: errors.append(str(error)))
-    page.on("request", lambda it: it.url.startswith("http://127.0.0.1:") or errors.append(it.url))
-    yield page
-    page.close()
-
-
-def card(page, title):
-    return page.get_by_role("region", name=title, exact=True)
-
-
-def look(page, name):
-    """At either width nothing sticks out of the window."""
-    for size in ("narrow", "wide"):
-        page.set_viewport_size(SIZES[size])
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (name, size)
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.wait_for_timeout(2500)
-            page.screenshot(path=Path(folder, f"{name}-{size}.png"), full_page=True)
-
-
-def confirm(page, verb):
-    page.get_by_role("button", name=verb).click()
-    page.get_by_role("dialog").get_by_role("button", name=verb).click()
+LONG_HOST = "ip-10-142-87-203.eu-central-1.compute.internal.data-platform.example"
 
 
 def test_a_hold_is_explained_and_killing_what_is_in_its_way_ends_it(up, tmp_path, page):
     scene = large_job_waits(up, tmp_path)
     cluster, why = scene.cluster, scene.cluster.json("why", scene.large)
     [held] = [node["name"] for node in cluster.json("nodes") if node["holds"]]
-    page.goto(cluster.url)
+    visit(page, user(cluster, "root"))
     expect(page.locator(".tile.is-held")).to_have_text(re.compile(f"{held}.*for train-ranker"))
     for words in ("train-ranker", "holding", why["message"].split(". ")[0], "Starts in "):
         expect(card(page, "Waiting")).to_contain_text(words)
@@ -73,7 +26,9 @@ def test_a_hold_is_explained_and_killing_what_is_in_its_way_ends_it(up, tmp_path
     look(page, "overview")
 
     page.keyboard.press("q")
-    expect(page.get_by_role("row", name="research")).to_contain_text("GB·s")
+    research = page.get_by_role("row", name="research")
+    expect(research).to_contain_text(re.compile("waits below guarantee.*GB·s"))
+    expect(page.get_by_role("row", name="nightly").locator("[data-title=Borrowed]")).to_be_visible()
     look(page, "queues")
     page.keyboard.press("n")
     expect(page.locator("tbody tr", has_text="node")).to_have_count(4)
@@ -91,7 +46,7 @@ def test_a_hold_is_explained_and_killing_what_is_in_its_way_ends_it(up, tmp_path
     expect(page.get_by_role("log")).to_contain_text("batch")
     latest = max(map(int, re.findall(r"batch (\d+)", cluster.creel("logs", scene.small[0]).stdout)))
     expect(page.get_by_role("log")).to_contain_text(f"batch {latest + 3}")
-    expect(card(page, "Memory").locator("svg polygon")).to_have_count(2)
+    expect(card(page, "All containers").locator("svg polygon")).to_have_count(2)
     look(page, "job-running")
     confirm(page, "Kill")
     expect(page.get_by_role("log")).to_contain_text("The job has ended.")
@@ -103,7 +58,7 @@ def test_a_hold_is_explained_and_killing_what_is_in_its_way_ends_it(up, tmp_path
 
 
 def test_an_empty_cluster_says_what_to_do(up, page):
-    page.goto(up("--nodes=0").url)
+    visit(page, user(up("--nodes=0"), "ada"))
     views = {"o": "creel agent", "j": "creel run", "q": "default", "n": "creel agent"}
     for key, words in views.items():
         page.keyboard.press(key)
@@ -117,6 +72,7 @@ def test_names_and_output_stay_text(cluster, page):
     cluster.await_state(failed, "failed")
     for _ in range(3):
         cluster.detach(f"--name={AWKWARD_NAME}", "--memory=1500m", "--", "sleep", "600")
+    visit(page, user(cluster, "root"))
     places = {
         "": ["Waiting", "In trouble", "Running", "Memory"],
         "jobs": ["Jobs"],
@@ -135,7 +91,7 @@ def test_names_and_output_stay_text(cluster, page):
 def test_a_search_can_be_typed_and_shared(cluster, page):
     for name in ("alpha", "beta", "alphabet"):
         cluster.creel("run", f"--name={name}", "--", "true")
-    page.goto(cluster.url)
+    visit(page, user(cluster, "ada"))
     page.keyboard.press("/")
     page.keyboard.type("ALPHA\n")
     expect(page.locator("tbody .name")).to_have_text(["alphabet", "alpha"])
@@ -152,60 +108,143 @@ def test_a_jvm_gets_charts_and_findings_in_the_dark(cluster, page, tmp_path):
         " for (;;) { kept.add(new byte[1 << 20]); System.gc(); Thread.sleep(100); } } }"
     )
     job = cluster.detach("--name=leak", "--", "java", "-Xmx96m", tmp_path / "Leak.java")
-    page.goto(f"{cluster.url}/#/jobs/{job}")
+    visit(page, user(cluster, "root"), f"jobs/{job}")
     page.keyboard.press("t")
     cluster.await_state(job, "failed", 180)
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", "rgb(18, 21, 23)")
     expect(card(page, "Findings")).to_contain_text("out-of-memory")
-    expect(card(page, "Memory").locator("svg polygon")).to_have_count(3)
+    expect(card(page, "Memory")).to_contain_text(re.compile("ran out of heap.*heap at .* of 9. MB"))
+    expect(card(page, "Memory").locator("svg polygon")).to_have_count(2)
     expect(card(page, "Garbage collection").locator("svg polygon")).to_have_count(1)
     look(page, "job-failed-dark")
 
 
 def test_a_node_is_drained_and_resumed(cluster, page):
-    page.goto(f"{cluster.url}/#/nodes/node2")
+    visit(page, user(cluster, "ada", "--admin"), "nodes/node2")
     for verb, state in (("Drain", "drained"), ("Resume", "ready")):
         confirm(page, verb)
         expect(page.locator(".title .badge")).to_have_text(state)
         assert [node["state"] for node in cluster.json("nodes")] == ["ready", state]
 
 
-def test_a_token_signs_in_with_only_its_own_rights(cluster, page, errors):
-    secret = cluster.json("token", "create", "visitor")["secret"]
+def test_a_token_signs_in_with_only_its_own_rights(cluster, page):
     job = cluster.detach("--", sys.executable, "-c", "import time; time.sleep(600)")
-    # A header that names no token makes the owner's browser a stranger's.
-    page.route(
-        "**/api/**",
-        lambda it: it.continue_(headers={"authorization": "none"} | it.request.headers),
-    )
     page.goto(f"{cluster.url}/#/jobs/{job}")
     page.get_by_label("Token").fill("creel_mistyped")
     page.keyboard.press("Enter")
     expect(card(page, "Sign in")).to_contain_text("not issued by this cluster")
     look(page, "sign-in")
-    page.get_by_label("Token").fill(f" {secret} ")
-    page.keyboard.press("Enter")
+    sign_in(page, user(cluster, "visitor"))
     expect(page.locator("#who")).to_contain_text("visitor")
     expect(page.get_by_role("log")).to_contain_text("only its owner")
-    confirm(page, "Kill")
-    expect(page.get_by_role("alert")).to_contain_text("only its owner")
-    assert cluster.job(job)["state"] == "running"
-    page.keyboard.press("Escape")
+    expect(page.locator(".title").get_by_role("button")).to_have_count(0)
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
-    errors[:] = [error for error in errors if not re.search("status of 40[13]", error)]
 
 
-def test_the_page_outlasts_its_manager(cluster, page, errors):
-    page.goto(f"{cluster.url}/#/jobs/7")
+def test_the_page_tells_the_truth_while_its_manager_falters(daemons, page):
+    daemons.start()
+    ada = user(daemons, "ada")
+    visit(page, ada, "jobs/7")
     expect(page.locator("main")).to_contain_text("There is no job 7")
-    page.keyboard.press("j")
+    page.goto(f"{daemons.url}/#/jobs?state=asleep&limit=-1")
     expect(card(page, "Jobs")).to_be_visible()
-    cluster.stop()
-    expect(page.get_by_role("status")).to_contain_text("does not answer")
-    cluster.start()
-    cluster.creel("run", "--name=afterwards", "--", "true")
+    banner, manager = page.get_by_role("status"), daemons.running["manager"]
+
+    refusal = {"code": "too-many-requests", "message": "ada is over the limit"}
+    page.route("**/api/v1/jobs?*", lambda it: it.fulfill(status=429, json=refusal), times=2)
+    expect(banner).to_contain_text("Ada is over the limit")
+    expect(banner).to_be_hidden()
+    manager.send_signal(signal.SIGSTOP)
+    expect(banner).to_contain_text("does not answer")
+    manager.send_signal(signal.SIGCONT)
+    ada.creel("run", "--name=afterwards", "--", "true")
     expect(card(page, "Jobs")).to_contain_text("afterwards")
-    eventually(lambda: page.locator("#outage").is_hidden())
-    errors[:] = [error for error in errors if not error.startswith("Failed to load resource")]
+    expect(banner).to_be_hidden()
+
+    daemons.stop("manager")
+    expect(banner).to_be_visible()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    daemons.start_manager()
+    assert page.goto(f"{daemons.url}/proxy/1/").url.endswith("/")
+    expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_ages_follow_the_managers_clock(cluster, page):
+    job = cluster.detach("--", "sleep", "600")
+    page.clock.install(time="2031-01-01T00:00:00")
+    visit(page, user(cluster, "ada"), f"jobs/{job}")
+    expect(card(page, "Status").locator("div:has(> dt:text-is('Ran')) dd")).to_have_text(
+        re.compile(r"^(\dm ?)?(\d+s)?$")
+    )
+
+
+def test_lists_keep_their_filters_and_their_place(cluster, page):
+    alice, bob = user(cluster, "alice"), user(cluster, "bob")
+    for number in range(40):
+        (alice if number % 2 else bob).detach(f"--name=report-{number}", "--", "false")
+    alice.creel("run", "--name=report-fine", "--", "true")
+    visit(page, alice)
+    card(page, "In trouble").get_by_role("link", name="12 of 40 jobs").click()
+    names = page.locator("tbody .name")
+    expect(names).to_have_count(40)
+    look(page, "jobs")
+    names.last.scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    names.nth(38).click()
+    page.get_by_role("button", name="Run again").click()
+    page.go_back()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    eventually(lambda: page.evaluate("scrollY") == place > 0)
+    page.get_by_role("link", name="bob").first.click()
+    expect(names).to_have_count(20)
+    expect(page.get_by_label("State")).to_have_value("in trouble")
+    page.goto(f"{cluster.url}/#/jobs?search=report+ALICE")
+    expect(names).to_have_count(21)
+
+
+def test_cores_are_borrowed_too_and_a_phone_shows_it(up, tmp_path, page):
+    queues = 'default_queue = "a"\n[queues.a]\nguarantee = "25%"\n[queues.b]\nguarantee = "75%"\n'
+    (tmp_path / "queues.toml").write_text(queues)
+    cluster = up("--memory=4g", "--cores=16", "--queues", tmp_path / "queues.toml")
+    cluster.detach("--cores=12", "--", "sleep", "600")
+    page.set_viewport_size({"width": 390, "height": 800})
+    visit(page, user(cluster, "ada"), "queues")
+    borrowed = page.locator("tr:has(a:text-is('a')) [data-title=Borrowed]")
+    expect(borrowed).to_have_text("8 cores")
+    expect(borrowed).to_be_in_viewport()
+
+
+def test_a_dead_node_shows_its_drain_and_the_jobs_that_it_took(daemons, page):
+    daemons.start_manager("--node-timeout=25s")
+    daemons.add_agent(LONG_HOST, "--memory=2g", "--cores=4")
+    ada = user(daemons, "ada", "--admin")
+    jobs = [
+        daemons.await_output(ada.detach(f"--name={name}", *flags, "--", "sh", "-c", script))
+        for name, flags, script in [
+            ("once", [], "echo hello; sleep 600"),
+            ("retried", ["--retries=1"], "echo hello; sleep 600"),
+        ]
+    ]
+    visit(page, ada)
+    ada.creel("nodes", "drain", LONG_HOST)
+    daemons.stop(LONG_HOST)
+    expect(card(page, "In trouble").get_by_text("node-out-of-touch")).to_have_count(2)
+    look(page, "overview-away")
+    page.locator(".tile").click()
+    expect(page.locator(".title .badge")).to_contain_text(["", "draining"])
+    page.get_by_role("button", name="Resume").click()
+    expect(page.get_by_role("dialog")).to_contain_text("ends its drain")
+    page.keyboard.press("Escape")
+    expect(card(page, "Jobs that lost work here").locator(".name")).to_have_text(
+        ["retried", "once"]
+    )
+    look(page, "node-lost")
+    page.keyboard.press("o")
+    expect(card(page, "In trouble").get_by_text("node-lost")).to_have_count(2)
+    page.goto(f"{daemons.url}/#/jobs/{jobs[0]}")
+    expect(page.get_by_role("log")).to_contain_text(re.compile(r"cannot be read.*has ended\.$"))
+    daemons.add_agent(LONG_HOST, "--memory=2g", "--cores=4")
+    expect(page.get_by_role("log")).to_contain_text("hello")

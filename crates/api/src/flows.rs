@@ -101,6 +101,20 @@ pub struct JobFacts {
     pub command: Option<Vec<String>>,
     pub directory: Option<String>,
     pub image: Option<JobImage>,
+    /// Up to fifty that failed, those out of memory first; with none, the one nearest its limit.
+    pub notable: Vec<crate::SizedContainer>,
+    pub rights: Rights,
+}
+
+/// What the caller may do with a job.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
+pub struct Rights {
+    /// Its output and its own page.
+    pub read: bool,
+    /// Kill, pause and change it.
+    pub manage: bool,
+    /// Use its user's rights, as to run it again.
+    pub own: bool,
 }
 
 /// A job that another depends on.

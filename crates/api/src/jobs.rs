@@ -146,7 +146,7 @@ pub struct JobFilter {
     pub user: Option<String>,
     /// A full path; its children match too.
     pub queue: Option<String>,
-    /// Part of an id, name, user or queue, in any letter case.
+    /// Words that are each its id, or part of its name, user or queue, in any letter case.
     pub search: Option<String>,
     /// Only the newest so many.
     pub limit: Option<usize>,

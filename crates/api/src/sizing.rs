@@ -59,6 +59,12 @@ pub struct SizedContainer {
     /// What it is charged, or was last. Absent unless it is right-sized.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reserved_mb: Option<Mebibytes>,
+    /// What Spark calls it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub executor: Option<u32>,
+    /// It ended badly, by its own doing or its node's.
+    #[serde(default)]
+    pub failed: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]

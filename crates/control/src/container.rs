@@ -10,6 +10,7 @@ use creel_types::{ContainerId, Finding, JobId, Mebibytes, Resources, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::sizing::Reservation;
+use crate::timeline::Timeline;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Container {
@@ -31,6 +32,11 @@ pub struct Container {
     pub(crate) stopping: Option<Box<Stopping>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) reservation: Option<Box<Reservation>>,
+    /// What Spark calls it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub executor: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) timeline: Option<Box<Timeline>>,
     #[serde(skip)]
     pub(crate) live: Option<Live>,
 }

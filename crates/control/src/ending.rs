@@ -158,7 +158,7 @@ impl Cluster {
         if let Some(live_jobs) = self.live_jobs_by_user.get_mut(&user) {
             *live_jobs -= 1;
         }
-        self.outbox.writes.push(Write::Settled { job: id, timeline: gauge.timeline });
+        self.outbox.writes.push(Write::Settled { job: id, timeline: gauge.timeline.samples });
         nodes_used.iter().for_each(|node| self.clean_up(node, id));
         self.note_settled(id, dependents);
         self.prune(now);

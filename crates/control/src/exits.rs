@@ -129,6 +129,12 @@ impl Cluster {
         }
     }
 
+    pub fn container_is_executor(&mut self, id: ContainerId, executor: u32) {
+        self.container_mut(id)
+            .into_iter()
+            .for_each(|container| container.executor = Some(executor));
+    }
+
     pub fn container_wrote(&mut self, id: ContainerId) {
         if let Some(container) = self.container_mut(id).filter(|container| !container.has_output) {
             container.has_output = true;
@@ -150,6 +156,10 @@ impl Cluster {
             Some(stopping) => (stopping.cause, None),
             None => (cause, error.map(Into::into)),
         };
+        // What it wrote while its node was away is there to read, should the node return.
+        if cause == Cause::NodeLost && container.started.is_some() {
+            self.container_wrote(id);
+        }
         self.end_container(now, id, End { at: now, cause, exit_code: None, error, rerun: false });
     }
 
@@ -163,6 +173,8 @@ impl Cluster {
         (container.end, container.stopping) = (Some(Box::new(end)), None);
         job.live_containers -= 1;
         job.gauge.remove(now, &mut job.record.meters, container);
+        let is_largest = container.peak_memory() >= job.record.meters.peak_container;
+        job.gauge.followed.see_off(container, is_largest);
         if let Some(account) = &mut job.account {
             account.lend(now, container.lent(), Mebibytes::ZERO);
         }
@@ -183,6 +195,10 @@ impl Cluster {
         }
         if matters {
             self.note_failure(now, id);
+        }
+        if matters && cause == Cause::NodeLost {
+            let node = self.node(live.node).name.clone();
+            lost_nodes::note_loss(&mut self.job_to_save(id.job).record, &node);
         }
         match role {
             Role::Worker if matters => self.worker_ended(id, live.node),

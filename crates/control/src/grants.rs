@@ -83,6 +83,8 @@ impl Cluster {
             usage: None,
             end: None,
             stopping: None,
+            executor: None,
+            timeline: None,
             reservation: None,
             live: Some(Live::new(now, grant.id, false)),
         };

@@ -77,6 +77,10 @@ impl Node {
         }
     }
 
+    pub(crate) fn away_since(&self) -> Option<Time> {
+        if let Link::Down { since } = self.link { Some(since) } else { None }
+    }
+
     pub fn has(&self, capability: &str) -> bool {
         self.record.info.capabilities.contains(capability)
     }

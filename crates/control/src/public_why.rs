@@ -16,6 +16,7 @@ impl Cluster {
         );
         let bare = |it: &Finding| Finding::new(&it.code, it.severity, &private, "");
         let mut findings: Vec<_> = record.findings.iter().map(bare).collect();
+        findings.extend(crate::lost_nodes::out_of_touch(self, now, job));
         findings.sort_by_key(|finding| finding.severity);
         let told = |reason: &str, message| Why { reason: reason.into(), message, ..Why::default() };
         let why = match (&record.outcome, self.scheduler.explain(now, id)) {

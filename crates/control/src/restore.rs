@@ -190,6 +190,8 @@ impl Cluster {
             usage: None,
             end: None,
             stopping: None,
+            executor: None,
+            timeline: None,
             reservation: loan.map(|loan| Reservation::new(loan).into()),
             live: None,
         };

@@ -63,6 +63,8 @@ fn shared_part(worker: &Container) -> impl PartialEq {
         usage,
         end,
         reservation,
+        executor,
+        timeline,
         node: _,
         granted: _,
         started: _,
@@ -82,6 +84,8 @@ fn shared_part(worker: &Container) -> impl PartialEq {
         usage,
         end,
         reservation,
+        executor,
+        timeline,
     )
 }
 
@@ -114,6 +118,8 @@ mod tests {
                     End { at, cause, exit_code: Some(code), error: None, rerun: false }.into(),
                 ),
                 stopping: None,
+                executor: None,
+                timeline: None,
                 reservation: None,
                 live: None,
             }

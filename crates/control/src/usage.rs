@@ -7,10 +7,9 @@ use creel_types::{
     counted,
 };
 
+use crate::timeline::{Followed, Timeline};
 use crate::*;
 
-/// A longer timeline drops every other sample, and samples half as often from then on.
-const LONGEST_TIMELINE: usize = 240;
 /// Shorter runs may end before they reach their peak.
 const LONG_ENOUGH_TO_JUDGE: Span = Span::seconds(5);
 const SAVING_WORTH_A_WORD: Mebibytes = Mebibytes(512);
@@ -22,8 +21,8 @@ const IDLE_TOO_LONG: Span = Span::seconds(30);
 pub(crate) struct Gauge {
     pub now: Sample,
     millicores: u64,
-    pub timeline: Vec<Sample>,
-    halvings: u32,
+    pub timeline: Timeline,
+    pub followed: Followed,
 }
 
 impl Gauge {
@@ -72,18 +71,6 @@ impl Gauge {
         self.now.heap = self.now.heap.saturating_sub(old_heap) + heap;
         self.now.gc_time += gc.saturating_sub(old_gc);
     }
-
-    fn sample(&mut self) {
-        let interval = Span::seconds(1 << self.halvings);
-        if self.timeline.last().is_some_and(|last| self.now.at - last.at < interval) {
-            return;
-        }
-        if self.timeline.len() == LONGEST_TIMELINE {
-            self.timeline = self.timeline.iter().copied().step_by(2).collect();
-            self.halvings += 1;
-        }
-        self.timeline.push(self.now);
-    }
 }
 
 impl Cluster {
@@ -96,7 +83,8 @@ impl Cluster {
             self.record_usage(now, id, usage);
             self.revise_reservation(now, id);
             let job = self.job_mut(id.job);
-            job.gauge.sample();
+            job.gauge.timeline.add(job.gauge.now);
+            job.gauge.followed.sample(&mut job.containers, id, job.gauge.now);
             if idle && job.is_outgrown(&job.containers[id]) {
                 self.stop(id, Cause::Outgrown);
             }

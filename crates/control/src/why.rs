@@ -61,6 +61,7 @@ impl Cluster {
         let mut findings = job.record.findings.clone();
         let late = self.lateness(now, job);
         findings.extend(job.idleness(now).into_iter().chain(late.clone()));
+        findings.extend(lost_nodes::out_of_touch(self, now, job));
         findings.extend(self.sizing_finding(now, job));
         findings.sort_by_key(|finding| finding.severity);
         let mut why = match &job.record.outcome {
@@ -87,6 +88,14 @@ impl Cluster {
         job.sweep_note().inspect(|note| why.message += &format!(" {note}"));
         self.add_commands(now, job, &mut why);
         Some(Why { findings, ..why })
+    }
+
+    /// The code of the job's most important warning or critical finding.
+    pub fn trouble(&self, now: Time, job: &Job) -> Option<String> {
+        let of_the_moment =
+            || lost_nodes::out_of_touch(self, now, job).or_else(|| job.idleness(now));
+        let lasting = job.record.trouble().map(|finding| finding.code.clone());
+        lasting.or_else(|| Some(of_the_moment().filter(|_| job.record.outcome.is_none())?.code))
     }
 
     /// The scheduler knows the jobs in the way by number; people know them by name.

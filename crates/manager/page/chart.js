@@ -1,6 +1,6 @@
 // Fetches a chart that the manager draws, and sets it in the page, where the theme colours it.
 
-import { request } from "./api.js";
+import { bounded, fallSilent, request } from "./api.js";
 
 /** The one place where text becomes markup. It holds only numbers, and nothing that a user wrote.
  * @type {{ createHTML(svg: string): string }} */
@@ -8,9 +8,10 @@ const policy = Reflect.get(window, "trustedTypes")?.createPolicy("chart", { crea
   createHTML: String,
 };
 
-/** @param {View} view @param {"memory" | "gc"} kind @param {HTMLElement} frame */
-export async function drawChart({ subject, signal }, kind, frame) {
-  const response = await request(["jobs", subject, "chart"], { kind, width: frame.clientWidth }, { signal });
-  const svg = new DOMParser().parseFromString(policy.createHTML(await response.text()), "image/svg+xml");
-  frame.replaceChildren(svg.documentElement);
+/** @param {View} view @param {import("./api.js").Query} query @param {HTMLElement} frame */
+export async function drawChart({ subject, signal }, query, frame) {
+  const wanted = { ...query, width: frame.clientWidth };
+  const response = await request(["jobs", subject, "chart"], wanted, { signal: bounded(signal) });
+  const text = await response.text().catch(fallSilent);
+  frame.replaceChildren(new DOMParser().parseFromString(policy.createHTML(text), "image/svg+xml").documentElement);
 }

@@ -1,13 +1,8 @@
 // Follows a job's output into an element.
 
-import { Refusal, request } from "./api.js";
-import { h } from "./dom.js";
-import { printable, sentence } from "./format.js";
-
-const TAIL_BYTES = 32 << 10;
-/** Older output is dropped beyond either, so that a chatty job cannot slow the page. */
-const KEPT = { characters: 300_000, runs: 1000 };
-const PAINT_EVERY_MS = 100;
+import { isPassing, Refusal, request } from "./api.js";
+import { bytes as amount, sentence } from "./format.js";
+import { Screen } from "./screen.js";
 
 /** @param {Response} response @returns {AsyncGenerator<Api["LogEvent"]>} */
 async function* events(response) {
@@ -20,101 +15,53 @@ async function* events(response) {
   }
 }
 
-/** Keeps the newest text, and stays at its end unless the reader has scrolled away. */
-class Screen {
-  /** Runs of output from one file each. @type {{ row: HTMLElement, body: HTMLElement, unpainted: string }[]} */
-  runs = [];
-  timer = 0;
-
-  /** @param {HTMLElement} element */
-  constructor(element) {
-    this.element = element;
-    element.replaceChildren();
-  }
-
-  /** @param {string} source @param {string} [container] */
-  begin(source, container) {
-    const body = h("span", source ? "" : "remark");
-    this.runs.push({
-      row: h("span", "run", h("span", { class: "source", title: container }, source), body),
-      body,
-      unpainted: "",
-    });
-    if (this.runs.length > KEPT.runs) this.runs.shift()?.row.remove();
-  }
-
-  /** @param {string} text */
-  add(text) {
-    const run = this.runs[this.runs.length - 1];
-    run.unpainted = (run.unpainted + text).slice(-KEPT.characters);
-    this.timer ||= setTimeout(() => this.paint(), PAINT_EVERY_MS);
-  }
-
-  paint() {
-    const { element } = this;
-    const wasAtEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
-    for (const run of this.runs.filter((it) => it.unpainted)) {
-      run.body.append(printable(run.unpainted));
-      run.unpainted = "";
-      if (!run.row.isConnected) element.append(run.row);
-    }
-    for (let excess = element.textContent.length - KEPT.characters; excess > 0;) {
-      const { row, body } = this.runs[0];
-      const oldest = body.firstChild;
-      if (this.runs.length === 1 && oldest === body.lastChild) break;
-      excess -= oldest?.textContent?.length ?? 0;
-      oldest?.remove();
-      if (!body.firstChild && this.runs.shift()) row.remove();
-    }
-    if (wasAtEnd) element.scrollTop = element.scrollHeight;
-    this.timer = 0;
-  }
-}
+/**
+ * @typedef {object} Wish
+ * @property {string} job
+ * @property {{ container?: string, file?: string, tail: number }} filter
+ * @property {(container: string) => string | undefined} nameOf
+ * @property {(container: string, file: string) => HTMLElement} wholeFile
+ */
 
 /**
- * Says whether it got to the end, or else should be tried again.
- * @param {HTMLElement} element @param {string} job @param {string | undefined} container @param {AbortSignal} signal
+ * Gives the milliseconds after which it should be tried again, which are endless if all was shown.
+ * @param {HTMLElement} element @param {Wish} wish @param {AbortSignal} signal
  */
-export async function followLogs(element, job, container, signal) {
-  const screen = new Screen(element);
-  signal.addEventListener("abort", () => clearTimeout(screen.timer));
+export async function followLogs(element, { job, filter, nameOf, wholeFile }, signal) {
   /** A character may be split between two chunks of a file. @type {Map<string, TextDecoder>} */
   const decoders = new Map();
-  let lastSource = "";
-  /** @param {string} text */
-  function remark(text) {
-    screen.begin("");
-    screen.add(text);
-    lastSource = "";
-  }
+  let [lastSource, isIncomplete] = ["", false];
   try {
-    const query = { follow: true, tail: TAIL_BYTES, container };
-    for await (const event of events(await request(["jobs", job, "logs"], query, { signal }))) {
+    const response = await request(["jobs", job, "logs"], { ...filter, follow: true, mark_tail: true }, { signal });
+    const screen = new Screen(element);
+    signal.addEventListener("abort", () => clearTimeout(screen.timer));
+    for await (const event of events(response)) {
       if ("output" in event) {
         const { container, role, file, skipped, bytes } = event.output;
-        const source = `${container} ${file}`;
+        const [source, name] = [`${container} ${file}`, nameOf(container) ?? role];
         const decoder = decoders.get(source) ?? new TextDecoder();
         decoders.set(source, decoder);
-        if (skipped) remark(`The size cap dropped ${skipped} bytes here.`);
-        if (source !== lastSource) screen.begin(`${role} ${file}`, `Container ${container}`);
+        if (skipped)
+          screen.remark(`${amount(skipped)} of ${name}’s ${file} is left out here.`, wholeFile(container, file));
+        if (skipped || source !== lastSource) screen.begin(`${name} ${file}`, `Container ${container}`);
         lastSource = source;
-        const text = decoder.decode(
-          Uint8Array.from(atob(bytes), (byte) => byte.charCodeAt(0)),
-          { stream: true },
-        );
-        screen.add(text.replace(/\r\n?/g, "\n"));
+        const data = Uint8Array.from(atob(bytes), (byte) => byte.charCodeAt(0));
+        screen.add(decoder.decode(data, { stream: true }));
       } else if ("unavailable" in event) {
-        remark(`The logs of ${event.unavailable.container} cannot be read: ${event.unavailable.cause}.`);
+        const { container, cause } = event.unavailable;
+        screen.remark(`The logs of ${nameOf(container) ?? container} cannot be read: ${cause}.`);
+        [lastSource, isIncomplete] = ["", true];
       } else if ("ended" in event) {
-        remark(`The job has ended${decoders.size ? "" : " without output"}.`);
-        return true;
+        const where = filter.container || filter.file ? ", and there is no output here" : " without output";
+        screen.remark(`The job has ended${decoders.size || isIncomplete ? "" : where}.`);
+        return isIncomplete ? 5000 : Infinity;
       }
     }
   } catch (error) {
-    if (error instanceof Refusal && error.status < 500) {
-      remark(sentence(error.message));
-      return true;
+    if (error instanceof Refusal && !isPassing(error)) {
+      new Screen(element).remark(error.status === 400 ? "The job has no such container." : sentence(error.message));
+      return Infinity;
     }
   }
-  return false;
+  return 0;
 }

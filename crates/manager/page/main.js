@@ -1,9 +1,10 @@
 // Opens the view that the address names, keeps it fresh, and handles the header and the keys.
 
-import { get, Refusal, token } from "./api.js";
+import { get, isPassing, Refusal, renewSession, standIn, token, tryNextManager } from "./api.js";
 import { fixture, h, show } from "./dom.js";
 import { printable, sentence } from "./format.js";
-import { card, empty, href } from "./parts.js";
+import { card, empty, href, quiet } from "./parts.js";
+import { follow } from "./views/follow.js";
 import { job } from "./views/job.js";
 import { jobs } from "./views/jobs.js";
 import { node } from "./views/node.js";
@@ -13,43 +14,72 @@ import { queues } from "./views/queues.js";
 import { signIn } from "./views/sign-in.js";
 
 const REFRESH_MS = 1500;
-/** A slow answer earns the manager a rest of this many times its length. */
+/** A slow answer earns the manager a rest of this many times its length, up to a point. */
 const REST_PER_WORK = 5;
+const LONGEST_REST_MS = 5000;
+/** An answer that takes longer is worth a banner. */
+const SLOW_MS = 3000;
+const SESSION_MS = 30_000;
 const THEME_KEY = "creel.theme.v1";
 
 /** Each builds its view, and gives the function that refreshes it. A `/` stands for a subject.
  * @type {Map<string, (view: View) => () => Promise<void>>} */
-const VIEWS = new Map(Object.entries({ "": overview, jobs, "jobs/": job, queues, nodes, "nodes/": node }));
+const VIEWS = new Map(Object.entries({ "": overview, jobs, "jobs/": job, queues, nodes, "nodes/": node, follow }));
 
 const [main, outage] = [fixture("main"), fixture("#outage")];
 let leaving = new AbortController();
+/** How far each entry of the history was scrolled, and which one is shown. @type {Map<unknown, number>} */
+const places = new Map();
+let entry = history.state;
+
+/** Gives how far the view that comes next was scrolled when it was last left. */
+function leave() {
+  leaving.abort();
+  leaving = new AbortController();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  places.set(entry, scrollY);
+  history.replaceState((entry = history.state ?? Math.random()), "");
+  return places.get(entry);
+}
 
 async function open() {
-  leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  let place = leave();
+  const { signal } = leaving;
   const [, section, subject, search] = /^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
   for (const tab of document.querySelectorAll("nav a")) {
     tab.ariaCurrent = tab.getAttribute("href") === `#/${section}` ? "page" : null;
   }
-  let [wake, isStale] = [() => {}, false];
+  main.replaceChildren();
+  let [wake, isStale, renewed] = [() => {}, false, -Infinity];
   let refresh;
   while (!signal.aborted) {
     const began = performance.now();
+    const alarm = setTimeout(() => signal.aborted || !outage.hidden || warn("The manager is slow to answer."), SLOW_MS);
+    let rest = REFRESH_MS;
     isStale = false;
     try {
+      if (began - renewed > SESSION_MS) {
+        await renewSession(signal);
+        renewed = began;
+      }
       refresh ??= await build(section, subject, search, signal, () => {
         isStale = true;
         wake();
       });
       if (!document.hidden) await refresh();
-      outage.hidden = true;
+      if (place) scrollTo(0, place);
+      [outage.hidden, place] = [true, 0];
+      show(fixture("#manager"), standIn() && quiet(`Now served by ${standIn()}`));
+      rest = Math.min(Math.max(rest, REST_PER_WORK * (performance.now() - began)), LONGEST_REST_MS);
     } catch (error) {
       if (signal.aborted || !survive(/** @type {Error} */ (error))) return;
+    } finally {
+      clearTimeout(alarm);
     }
     if (isStale) continue;
     await new Promise((resolve) => {
       wake = () => resolve(null);
-      setTimeout(wake, Math.max(REFRESH_MS, REST_PER_WORK * (performance.now() - began)));
+      setTimeout(wake, rest);
     });
   }
 }
@@ -58,15 +88,12 @@ async function open() {
 async function build(section, subject, search, signal, wake) {
   /** @type {Api["Cluster"]} */
   const cluster = await get(signal, ["cluster"]);
-  const signOut = () => (token.forget(), open());
-  show(fixture("#who"), cluster.user, token.get() && h("button", { class: "plain", onclick: signOut }, "Sign out"));
+  showUser(cluster.user);
   show(fixture("#version"), `Creel ${cluster.version}`);
   const create = VIEWS.get(subject ? `${section}/` : section);
   if (!create) throw new Refusal(404, "there is no such view");
   const query = Object.fromEntries(new URLSearchParams(search));
   const name = decodeURIComponent(subject);
-  main.replaceChildren();
-  scrollTo(0, 0);
   document.onvisibilitychange = wake;
   return create({
     root: main,
@@ -76,33 +103,54 @@ async function build(section, subject, search, signal, wake) {
     signal,
     title: (text) => (document.title = `${printable(text)} · Creel`),
     refine(change = {}) {
-      history.replaceState(null, "", href(name ? [section, name] : [section], Object.assign(query, change)));
+      history.replaceState(entry, "", href(name ? [section, name] : [section], Object.assign(query, change)));
       wake();
     },
   });
 }
 
+/** @param {string} [user] */
+function showUser(user) {
+  show(fixture("#who"), user, token.get() && h("button", { class: "plain", onclick: () => askForToken() }, "Sign out"));
+}
+
+/** @param {string} [refusal] */
+function askForToken(refusal) {
+  leave();
+  const form = signIn(token.get() && refusal, open);
+  token.forget();
+  showUser();
+  outage.hidden = true;
+  main.replaceChildren(form);
+  main.querySelector("input")?.focus();
+}
+
+/** @param {string} text */
+function warn(text) {
+  show(outage, text, " What you see may be out of date. Trying again…");
+  outage.hidden = false;
+}
+
 /** Shows what went wrong, and says whether to keep trying. @param {Error} error */
 function survive(error) {
-  const status = error instanceof Refusal ? error.status : error instanceof URIError ? 400 : 0;
-  const isPassing = status === 0 || status >= 500;
-  outage.hidden = !isPassing;
-  if (isPassing) {
-    show(
-      outage,
-      status ? sentence(error.message) : "The manager does not answer.",
-      " What you see may be out of date. Trying again…",
-    );
+  const status = error instanceof Refusal ? error.status : 0;
+  if (isPassing(error)) {
+    warn(status === 503 && /standby/.test(error.message) ? "This manager stands by." : sentence(error.message));
+    if (status !== 429) tryNextManager();
     return true;
   }
   leaving.abort();
+  outage.hidden = true;
   if (status === 401 || status === 403) {
-    show(fixture("#who"));
-    main.replaceChildren(signIn(token.get() && error.message, open));
-    token.forget();
-    main.querySelector("input")?.focus();
+    askForToken(error.message);
+  } else if (status || error instanceof URIError) {
+    const why = status > 400 ? sentence(error.message) : "This address is not one of the page’s.";
+    main.replaceChildren(card("Nothing here", null, empty(why)));
   } else {
-    main.replaceChildren(card("Nothing here", null, empty(sentence(error.message))));
+    main.replaceChildren(
+      card("The page has failed", null, empty("Load it again. The browser’s console has the error.")),
+    );
+    reportError(error);
   }
   return false;
 }
@@ -133,6 +181,8 @@ fixture("#find").onsubmit = (event) => {
   input.value = "";
   main.focus();
 };
+history.scrollRestoration = "manual";
+showUser();
 addEventListener("keydown", onKey);
 addEventListener("hashchange", open);
 open();

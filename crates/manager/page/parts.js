@@ -1,8 +1,8 @@
 // The pieces that the views are made of.
 
 import { address } from "./api.js";
-import { h, show } from "./dom.js";
-import { counted, memory, moment, sentence, span } from "./format.js";
+import { h } from "./dom.js";
+import { counted, memory, moment, now, span } from "./format.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Query } from "./api.js" */
@@ -18,6 +18,7 @@ const TONES = {
   draining: "warn",
   disconnected: "warn",
   held: "warn",
+  paused: "warn",
   failed: "bad",
   critical: "bad",
   unhealthy: "bad",
@@ -80,14 +81,23 @@ export function facts(entries) {
 }
 
 /**
- * A column's class is `figure` to align it right, and `minor` to leave it off narrow screens.
+ * Where a table has too little width, each row wraps and its cells carry their titles. A column's
+ * class is `figure` to align it right, and `plain` if its cells need no title.
  * @template Row
  * @param {Row[]} rows @param {[title: string, kind: string, cell: (row: Row) => Child][]} columns
  */
 export function table(rows, columns) {
   const head = h("tr", "", ...columns.map(([title, kind]) => h("th", { scope: "col", class: kind }, title)));
-  const body = rows.map((row) => h("tr", "", ...columns.map(([, kind, cell]) => h("td", kind, cell(row)))));
-  return h("div", "scrolls", h("table", "", h("thead", "", head), h("tbody", "", ...body)));
+  /** @param {Row} row */
+  const cells = (row) =>
+    columns.map(([title, kind, cell]) => {
+      const content = cell(row);
+      const isBlank = content === "–" || (!content && content !== 0);
+      return h("td", { class: isBlank ? `${kind} blank` : kind, "data-title": title }, content);
+    });
+  const body = rows.map((row) => h("tr", "", ...cells(row)));
+  const whole = h("table", "", h("thead", "", head), h("tbody", "", ...body));
+  return h("div", columns.length > 6 ? "scrolls wide" : "scrolls", whole);
 }
 
 /** @param {string} label @param {[kind: string, amount: number][]} parts */
@@ -131,7 +141,7 @@ export function memoryPanel(split) {
 /** @param {Api["Why"]} why */
 export function outlook({ expected_start_ms: at, expected_start_basis: basis }) {
   if (!at) return null;
-  const left = at - Date.now();
+  const left = at - now();
   const when = left < 1000 ? "Starts any moment" : `Starts in ${span(left)}`;
   return h("p", "outlook", h("b", "", when), quiet(`${moment(at)}, ${BASES[basis ?? ""] ?? basis}`));
 }
@@ -145,50 +155,34 @@ export function tally(counts, target) {
   return h("span", "row", ...links);
 }
 
+/** @param {string} label @param {Record<string, string>} options By value. @param {string} [chosen] */
+export function choice(label, options, chosen = "") {
+  const all = Object.entries(options).map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  return h("select", { "aria-label": label }, ...all);
+}
+
+/** A state that the address names, if it is one. @param {View} view @param {string[]} states */
+export const stateIn = (view, states) => states.find((state) => state === view.query.state);
+
+/** @param {Api["SizedContainer"]} container */
+export const activity = ({ usage, started_ms }) => badge(usage?.activity ?? (started_ms ? "running" : "granted"));
+
+/** @param {Api["ListedNode"]} node */
+export const nodeState = ({ state, draining }) => [
+  badge(state),
+  draining && !/^drain/.test(state) && badge("draining"),
+];
+
 /**
  * A search box and a choice of states, which keep the address in step so that it can be shared.
  * @param {View} view @param {string} hint @param {string[]} states @param {string} paging The key that a change resets.
  */
 export function filters(view, hint, states, paging) {
   const search = h("input", { type: "search", placeholder: hint, "aria-label": hint, value: view.query.search });
-  const state = h(
-    "select",
-    { "aria-label": "State" },
-    h("option", { value: "" }, "Any state"),
-    ...states.map((it) => h("option", "", it)),
-  );
-  state.value = view.query.state ?? "";
+  const options = Object.fromEntries([["", "Any state"], ...states.map((it) => [it, it])]);
+  const state = choice("State", options, view.query.state);
   const oninput = () => view.refine({ search: search.value, state: state.value, [paging]: "" });
   return h("div", { class: "filters", oninput }, search, state);
-}
-
-/**
- * A button that asks before it acts, and shows a refusal where it asked.
- * @param {string} verb @param {string} question @param {string} consequence @param {() => Promise<unknown>} act
- */
-export function confirmed(verb, question, consequence, act) {
-  function ask() {
-    const refusal = h("p", { class: "refusal", role: "alert" });
-    const go = () =>
-      act().then(
-        () => dialog.close(),
-        (error) => show(refusal, sentence(error.message)),
-      );
-    const cancel = h("button", { onclick: () => dialog.close(), autofocus: "" }, "Cancel");
-    const buttons = h("div", "row", cancel, h("button", { class: "danger", onclick: go }, verb));
-    /** @type {HTMLDialogElement} */
-    const dialog = h(
-      "dialog",
-      { onclose: () => dialog.remove() },
-      h("h2", "", question),
-      h("p", "", consequence),
-      refusal,
-      buttons,
-    );
-    document.body.append(dialog);
-    dialog.showModal();
-  }
-  return h("button", { onclick: ask }, verb);
 }
 
 /** @param {number} shown @param {number} all @param {string} noun */

@@ -101,6 +101,7 @@ async fn listen(
                 }
                 Report::Fetching { container, .. } => news.push(News::Fetching(container)),
                 Report::Pulling(job, progress) => news.push(News::Pulling(job, progress)),
+                Report::Executor(container, number) => news.push(News::Executor(container, number)),
                 Report::Images(references) => news.push(News::Images(references)),
                 Report::Resolve { job, reference, found } => {
                     resolve(term, link, job, reference, found)

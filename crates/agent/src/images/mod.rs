@@ -10,7 +10,7 @@ mod pull;
 mod registrar;
 mod sandbox;
 mod source;
-mod spark_jars;
+mod spark;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -59,7 +59,7 @@ pub struct Needs<'a> {
     pub own: Vec<Bind>,
     /// The file in which to look for its registry's login.
     pub logins: PathBuf,
-    pub class_path: &'a str,
+    pub environment: &'a BTreeMap<String, String>,
 }
 
 /// A job, and a reference that it uses.
@@ -84,7 +84,7 @@ impl Images {
         &self,
         spawn: Spawn,
         image: &Image,
-        Needs { own, logins, class_path }: Needs,
+        Needs { own, logins, environment }: Needs,
         cache: &Cache,
     ) -> Result<Spawn, Failure> {
         let terms = &spawn.terms;
@@ -93,7 +93,7 @@ impl Images {
         let mut asked: Vec<_> =
             image.mounts.iter().map(allow).collect::<Result<_>>().map_err(Failure::of_request)?;
         let pulled = self.pull_once(&image.reference, terms, &logins, cache)?;
-        asked.extend(spark_jars::on_class_path(class_path, &pulled.layers, terms.account.as_ref()));
+        asked.extend(spark::own_files(environment, &pulled.layers, terms.account.as_ref()));
         let folder = self.folder.bundle(terms.id());
         Bundle {
             folder: &folder,

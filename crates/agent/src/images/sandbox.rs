@@ -13,6 +13,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus, exit};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns, unshare};
@@ -35,6 +36,7 @@ const NO_SUCH_PROGRAM: i32 = 127;
 const NAME: &str = "creel";
 /// Holds the number that process 1 has outside.
 const INIT: &str = "init.pid";
+const COMMAND: &str = "command.pid";
 const HARMLESS: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
 /// Runs the container of a bundle, and ends as its command does. The process must have one thread.
@@ -55,6 +57,10 @@ pub fn run_sandbox(bundle: &Path) -> ! {
 pub fn enter_sandbox(bundle: &Path, terminal: Option<&str>, command: &[String]) -> ! {
     let enter = || {
         let plan: Plan = serde_json::from_slice(&fs::read(bundle.join(PLAN))?)?;
+        // A container counts as running a moment before its runtime has started the command.
+        for _ in (0..200).take_while(|_| bundle.exists() && !bundle.join(COMMAND).exists()) {
+            std::thread::sleep(Duration::from_millis(50));
+        }
         let init = fs::read_to_string(bundle.join(INIT))?;
         let own = (!geteuid().is_root()).then_some("user").into_iter().chain(["pid", "mnt"]);
         let spaces = own.map(|kind| File::open(format!("/proc/{init}/ns/{kind}")));
@@ -199,12 +205,12 @@ fn start(plan: &Plan) -> Result<Result<i32, ExitStatus>> {
         "--detach",
         "--no-new-keyring",
         "--pid-file",
-        "command.pid",
+        COMMAND,
         NAME,
     ]);
     if runtime.status().with_context(|| format!("cannot run {}", plan.runtime.display()))?.success()
     {
-        return Ok(Ok(fs::read_to_string("command.pid")?.trim().parse()?));
+        return Ok(Ok(fs::read_to_string(COMMAND)?.trim().parse()?));
     }
     let said = fs::read_to_string("runtime.log").unwrap_or_default();
     let is_missing =

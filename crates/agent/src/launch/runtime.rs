@@ -77,8 +77,12 @@ impl<'a> Runtime<'a> {
         let files = belongings.files.iter().filter_map(|file| file.parent());
         let own =
             folders.map(|it| Bind::same(it, true)).chain(files.map(|it| Bind::same(it, false)));
-        let class_path = reader.environment.get("CLASSPATH").map_or("", String::as_str);
-        images.wrap(spawn, &image, Needs { own: own.collect(), logins, class_path }, cache)
+        images.wrap(
+            spawn,
+            &image,
+            Needs { own: own.collect(), logins, environment: reader.environment },
+            cache,
+        )
     }
 }
 

@@ -105,7 +105,16 @@ impl Node {
             .assign(grant.resources.extra(Resources::GPU), taken)
             .map_err(Failure::of_node)?;
         let account = Account::of(&grant.user, self.config.run_as).map_err(Failure::of_request)?;
-        Ok(Terms { grant, role, account, gpus, heap: None, heap_cut: Mebibytes::ZERO, loan })
+        Ok(Terms {
+            grant,
+            role,
+            account,
+            gpus,
+            heap: None,
+            heap_cut: Mebibytes::ZERO,
+            loan,
+            executor: None,
+        })
     }
 
     fn standing(&self, container: ContainerId) -> Standing {
@@ -136,8 +145,12 @@ impl Node {
     }
 
     fn prepare(&mut self, container: ContainerId, context: ContainerLaunchContext) {
-        let Some(slot) = self.slots.get(&container) else { return };
-        let spawn = self.launcher.clone().yarn(slot.terms.clone(), context, self.cluster());
+        let Some(slot) = self.slots.get_mut(&container) else { return };
+        let mut words = context.command.iter().skip_while(|word| *word != "--executor-id");
+        slot.terms.executor = words.nth(1).and_then(|number| number.parse().ok());
+        slot.naming().into_iter().for_each(|report| self.manager.send(report));
+        let (slot, cluster) = (&self.slots[&container], self.cluster());
+        let spawn = self.launcher.clone().yarn(slot.terms.clone(), context, cluster);
         self.await_spawn(container, spawn);
     }
 

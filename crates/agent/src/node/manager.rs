@@ -238,6 +238,7 @@ impl Node {
         self.save_record();
         self.report_timer = timer(welcome.report_interval.into());
         self.slots.values().filter_map(Slot::watch).for_each(|watch| watch.repeat_findings());
+        self.slots.values().filter_map(Slot::naming).for_each(|report| self.manager.send(report));
         self.launcher.images.iter().for_each(|images| images.registrar.tell_kept());
 
         if let Rpc::Serving(keys) = &self.rpc {

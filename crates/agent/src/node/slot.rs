@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use creel_api::link::extended::Report;
 use creel_types::node::{Course, RunningContainer, TimeLimit, Usage};
 use creel_types::{Span, Time};
 use tokio::sync::watch;
@@ -76,6 +77,10 @@ impl Slot {
     pub fn retime(&mut self, TimeLimit { left, grace }: TimeLimit) {
         self.known = (Course { left: Some(left), ..self.course() }, Instant::now());
         self.grace = grace;
+    }
+
+    pub fn naming(&self) -> Option<Report> {
+        self.terms.executor.map(|number| Report::Executor(self.terms.id(), number))
     }
 
     pub fn is_reserved(&self) -> bool {

@@ -98,6 +98,9 @@ pub struct Terms {
     pub heap_cut: Mebibytes,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub loan: Option<Loan>,
+    /// Its number among a Spark job's executors.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub executor: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -44,6 +44,8 @@ pub enum Report {
     Pulling(JobId, Option<(Mebibytes, Mebibytes)>),
     /// All the references whose images the node keeps.
     Images(Vec<String>),
+    /// The container is the Spark executor of this number.
+    Executor(ContainerId, u32),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -100,7 +102,7 @@ impl Message for Report {
             Self::Hello(hello, _) => FromAgent::Hello(hello),
             Self::Exited(report, _) => FromAgent::Exited(report),
             Self::Fetching { container, at } => FromAgent::Started { container, at },
-            Self::Resolve { .. } | Self::Pulling(..) | Self::Images(_) => {
+            Self::Resolve { .. } | Self::Pulling(..) | Self::Images(_) | Self::Executor(..) => {
                 FromAgent::Usage(Vec::new())
             }
         }

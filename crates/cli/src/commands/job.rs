@@ -90,11 +90,16 @@ fn gains(&JobSizing { saved_mb_s, lost_mb_s, raised, stopped, .. }: &JobSizing) 
     format!("Right-sizing saved {saved}, lost {lost}; {raised} raised, {stopped} stopped\n")
 }
 
-fn row(SizedContainer { container, reserved_mb }: &SizedContainer, is_sized: bool) -> Vec<String> {
+fn row(
+    SizedContainer { container, reserved_mb, executor, .. }: &SizedContainer,
+    is_sized: bool,
+) -> Vec<String> {
     let jvm = container.usage.as_ref().and_then(|usage| usage.jvm.as_ref());
     let mut cells = vec![
         Some(container.id.to_string()),
-        Some(container.role.clone()),
+        Some(
+            executor.map_or_else(|| container.role.clone(), |number| format!("executor {number}")),
+        ),
         Some(container.node.clone()),
         Some(container.resources.to_string()),
         container.usage.as_ref().map(|usage| usage.peak_memory.to_string()),

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use submission::{Submission, Work, Workers};
 
 pub(crate) use self::register::Register;
-use self::roster::Roster;
+pub(crate) use self::roster::Roster;
 use crate::master::Master;
 use crate::native::Copies;
 use crate::node_set::NodeSet;
@@ -236,7 +236,7 @@ impl Job {
     }
 
     pub fn timeline(&self) -> &[Sample] {
-        &self.gauge.timeline
+        &self.gauge.timeline.samples
     }
 
     /// What its live containers have requested and not reserved.

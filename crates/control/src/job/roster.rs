@@ -115,6 +115,8 @@ mod tests {
             usage: None,
             end: None,
             stopping: None,
+            executor: None,
+            timeline: None,
             reservation: None,
             live: None,
         }

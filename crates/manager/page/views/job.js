@@ -1,60 +1,61 @@
 // One job: why it is where it is, its findings, charts, containers and output.
 
-import { address, get, post } from "../api.js";
-import { drawChart } from "../chart.js";
+import { get } from "../api.js";
 import { h, show } from "../dom.js";
-import { counted, memory, memoryOrDash, memoryTime, moment, ran, size, span, waited } from "../format.js";
-import { followLogs } from "../logs.js";
-import { badge, bar, card, confirmed, facts, legend, link, outlook, prose, quiet, table } from "../parts.js";
+import {
+  counted,
+  memory,
+  memoryOrDash,
+  memoryTime,
+  moment,
+  now,
+  number,
+  ran,
+  roleOf,
+  size,
+  span,
+  waited,
+} from "../format.js";
+import { activity, badge, bar, card, facts, legend, link, outlook, prose, quiet, table } from "../parts.js";
+import { actions } from "./job-actions.js";
+import { chartsPart } from "./job-charts.js";
+import { knownContainers, outputPart } from "./job-output.js";
 
-const MOST_CONTAINERS = 200;
+const CONTAINERS_A_PAGE = 200;
+const MOST_CONTAINERS = 2000;
+const MOST_STEPS = 30;
 
 /** @param {View} view */
 export function job(view) {
   const [summary, containers] = [h("div", "stack"), h("div", "stack")];
-  const [charts, logs] = [chartsPart(view), logsPart(view)];
+  const [charts, output] = [chartsPart(view), outputPart(view)];
   return async () => {
+    const limit = Math.min(Math.max(Math.floor(Number(view.query.limit)) || 0, CONTAINERS_A_PAGE), MOST_CONTAINERS);
     /** @type {[Api["JobDetail"], Api["Why"]]} */
     const [detail, why] = await Promise.all([
-      get(view.signal, ["jobs", view.subject], { limit: MOST_CONTAINERS }),
+      get(view.signal, ["jobs", view.subject], { limit }),
       get(view.signal, ["jobs", view.subject, "why"]),
     ]);
     view.title(detail.name);
-    if (!summary.isConnected) view.root.append(summary, charts.element, containers, logs.element);
+    if (!summary.isConnected) view.root.append(summary, charts.element, containers, output.element);
+    const name = [h("h1", "", detail.name), badge(detail.state), detail.paused && badge("paused")];
     show(
       summary,
-      title(view, detail),
+      h("div", "heading title", h("span", "row", ...name, quiet(`job ${detail.id}`)), actions(view, detail)),
       status(detail, why),
+      sweep(detail),
+      steps(detail),
       why.findings.length > 0 && card("Findings", null, ...why.findings.map(finding)),
     );
-    show(containers, detail.history.length > 0 && history(view, detail));
-    logs.update(detail);
-    await charts.update(detail);
+    show(containers, detail.history.length > 0 && history(view, detail, limit, output.element));
+    output.update(detail);
+    await charts.update(detail, knownContainers(detail).get(view.query.container ?? ""));
   };
 }
 
-/** @param {View} view @param {Api["Job"]} job */
-function title(view, job) {
-  const isLive = !job.finished_ms;
-  const kill = () => post(["jobs", job.id, "kill"]).then(() => view.refine());
-  const ownPage = { class: "button", href: address(["proxy", job.id, ""]), target: "_blank", rel: "noopener" };
-  const actions = h(
-    "span",
-    "row",
-    isLive && job.tracking_url && h("a", ownPage, "Its own page ↗"),
-    isLive && confirmed("Kill", `Kill ${job.name}?`, "Its containers are stopped, and it does not run again.", kill),
-  );
-  return h(
-    "div",
-    "heading title",
-    h("span", "row", h("h1", "", job.name), badge(job.state), quiet(`job ${job.id}`)),
-    actions,
-  );
-}
-
-/** @param {Api["SizedJob"]} job @param {Api["Why"]} why */
+/** @param {Api["JobDetail"]} job @param {Api["Why"]} why */
 function status(job, why) {
-  const { sizing } = job;
+  const { sizing, image } = job;
   const blockers = why.blocked_by.map((id) => link(`job ${id}`, ["jobs", id]));
   const explanation = h(
     "div",
@@ -62,7 +63,8 @@ function status(job, why) {
     outlook(why),
     prose(why.message),
     prose(why.remedy, "quiet"),
-    blockers.length > 0 && h("p", "row", quiet("In its way:"), ...blockers),
+    blockers.length > 0 &&
+      h("p", "row", quiet(why.reason.startsWith("dependency") ? "See:" : "In its way:"), ...blockers),
   );
   const figures = facts({
     User: link(job.user, ["jobs"], { user: job.user }),
@@ -73,18 +75,64 @@ function status(job, why) {
     Heap: sizing?.heap_mb && memory(sizing.heap_mb),
     Priority: job.priority || null,
     Attempt: job.attempt > 1 && job.attempt,
+    "Rerun of": job.rerun_of && link(`job ${job.rerun_of}`, ["jobs", job.rerun_of]),
     "Time limit": job.time_limit_ms ? span(job.time_limit_ms) : null,
     Submitted: moment(job.submitted_ms),
     Waited: waited(job),
     Ran: job.started_ms && ran(job),
-    Holds: job.held.memory_mb > 0 && `${memory(job.held.memory_mb)} (${memory(job.held_idle.memory_mb)} idle)`,
-    Granted: job.granted_mb_s > 0 && memoryTime(job.granted_mb_s),
-    Used: job.used_mb_s > 0 && memoryTime(job.used_mb_s),
-    Saved: sizing && sizing.saved_mb_s > 0 && memoryTime(sizing.saved_mb_s),
+    Held:
+      job.held.memory_mb > 0 && `${memory(job.held_idle.memory_mb)} of the ${memory(job.held.memory_mb)} it waits for`,
+    "Granted so far": job.granted_mb_s > 0 && memoryTime(job.granted_mb_s),
+    "Used so far": job.used_mb_s > 0 && memoryTime(job.used_mb_s),
+    "Saved so far": sizing && sizing.saved_mb_s > 0 && memoryTime(sizing.saved_mb_s),
+    "Held so far": job.held_idle_mb_s > 0 && memoryTime(job.held_idle_mb_s),
     "Run again": sizing && sizing.stopped > 0 && `${sizing.stopped}, losing ${memoryTime(sizing.lost_mb_s)}`,
-    "Held idle": job.held_idle_mb_s > 0 && memoryTime(job.held_idle_mb_s),
+    Image:
+      image &&
+      h("span", { title: image.digest }, image.reference, image.digest && quiet(` ${image.digest.slice(7, 19)}`)),
+    Command: job.command && h("code", "clamped", job.command.join(" ")),
   });
   return card("Status", h("code", "", why.reason), explanation, figures);
+}
+
+/** @param {Api["JobDetail"]} job */
+function sweep({ progress, copies, max_running, failed_indices }) {
+  if (!progress || copies < 2) return null;
+  /** @type {[kind: string, state: keyof Api["Progress"]][]} */
+  const parts = [
+    ["good", "succeeded"],
+    ["limit", "failed"],
+    ["used", "running"],
+    ["free", "waiting"],
+    ["unavailable", "cancelled"],
+  ];
+  const present = parts.filter(([, state]) => progress[state]);
+  return card(
+    "Copies",
+    max_running && `at most ${number(max_running)} at once`,
+    bar(
+      `${progress.succeeded} of ${copies} have succeeded`,
+      present.map(([kind, state]) => [kind, progress[state]]),
+    ),
+    legend(present.map(([kind, state]) => [kind, state, number(progress[state])])),
+    failed_indices && prose(`Failed: \`${failed_indices}\``, "clamped"),
+  );
+}
+
+/** The jobs that it depends on, those that have not succeeded first. @param {Api["JobDetail"]} job */
+function steps({ after, after_any, waits_for }) {
+  const all = [
+    ...after.map((it) => ({ ...it, need: "success" })),
+    ...after_any.map((it) => ({ ...it, need: "any end" })),
+  ];
+  if (!all.length) return null;
+  all.sort((a, b) => Number(a.state === "succeeded") - Number(b.state === "succeeded"));
+  const rows = table(all.slice(0, MOST_STEPS), [
+    ["Job", "grows plain", ({ id, name }) => link(`${name ?? "job"} (${id})`, ["jobs", id])],
+    ["State", "plain", (it) => badge(it.state ?? "forgotten")],
+    ["Needs", "", (it) => it.need],
+  ]);
+  return card("Depends on", `${counted(all.length, "job")}, ${number(waits_for)} still awaited`, rows);
 }
 
 /** @param {Api["Finding"]} finding */
@@ -99,9 +147,9 @@ function finding({ code, severity, message, evidence, fix }) {
   );
 }
 
-/** @param {View} view @param {Api["JobDetail"]} job */
-function history(view, job) {
-  const end = job.finished_ms ?? Date.now();
+/** @param {View} view @param {Api["JobDetail"]} job @param {number} limit @param {HTMLElement} screen */
+function history(view, job, limit, screen) {
+  const end = job.finished_ms ?? now();
   /** @param {Api["Container"]} container */
   function life({ granted_ms: from, finished_ms }) {
     const to = Math.min(finished_ms ?? end, end);
@@ -112,90 +160,33 @@ function history(view, job) {
       ["free", end - to],
     ]);
   }
+  /** @param {string} container */
+  function look(container) {
+    view.refine({ container });
+    screen.scrollIntoView({ block: "nearest" });
+  }
   /** @param {Api["Container"]} container */
   const output = ({ id, has_output }) =>
-    has_output && h("button", { class: "plain", onclick: () => view.refine({ container: id }) }, "Output");
+    has_output && job.rights.read && h("button", { class: "plain", onclick: () => look(id) }, "Output");
+  const more = h("button", { class: "plain", onclick: () => view.refine({ limit: `${limit * 2}` }) }, "Show more");
   const count =
-    job.history.length < MOST_CONTAINERS ? counted(job.history.length, "container") : `the newest ${MOST_CONTAINERS}`;
+    job.history.length < limit
+      ? counted(job.history.length, "container")
+      : h("span", "row", `those that failed, and the newest ${number(limit)}`, limit < MOST_CONTAINERS && more);
   /** @param {Api["SizedContainer"]} container */
   const granted = ({ reserved_mb, resources }) =>
     (reserved_mb ? `${memory(reserved_mb)} of ` : "") + memory(resources.memory_mb);
-  const rows = table(job.history, [
-    ["Role", "", (it) => h("span", { title: it.id }, it.role)],
-    ["Node", "", (it) => link(it.node, ["nodes", it.node])],
-    ["Timeline", "gauge grows minor", life],
-    ["Ran", "figure minor", ran],
+  /** @type {Api["SizedContainer"][]} */
+  const containers = [...knownContainers(job).values()];
+  const rows = table(containers, [
+    ["Role", "plain", (it) => h("b", { title: it.id }, roleOf(it))],
+    ["Node", "host", (it) => link(it.node, ["nodes", it.node])],
+    ["Timeline", "gauge grows", life],
+    ["Ran", "figure", ran],
     ["Peak", "figure", (it) => memoryOrDash(it.usage?.peak_memory_mb ?? 0)],
-    [job.sizing ? "Reserved" : "Granted", "figure minor", granted],
-    [
-      "State",
-      "wraps",
-      (it) => (it.end ? quiet(it.end) : badge(it.usage?.activity ?? (it.started_ms ? "running" : "granted"))),
-    ],
-    ["", "minor", output],
+    [job.sizing ? "Reserved" : "Granted", "figure", granted],
+    ["State", "wraps plain", (it) => (it.end ? h("span", it.failed ? "refusal" : "quiet", it.end) : activity(it))],
+    ["", "plain", output],
   ]);
   return card("Containers", count, rows);
-}
-
-/** @param {View} view */
-function chartsPart(view) {
-  const [memoryFrame, gcFrame] = ["Memory over time", "Garbage collection over time"].map((label) =>
-    h("div", { class: "chart", role: "img", "aria-label": label }),
-  );
-  const [memoryKey, gcKey] = [h("span", ""), h("span", "")];
-  const gcCard = card("Garbage collection", gcKey, gcFrame);
-  const element = h("div", "pair", card("Memory", memoryKey, memoryFrame), gcCard);
-  let drawn = "";
-  /** @param {Api["JobDetail"]} detail */
-  async function update({ timeline }) {
-    const last = timeline.at(-1);
-    element.hidden = timeline.length < 2;
-    gcCard.hidden = !timeline.some((sample) => sample.heap_mb);
-    const wanted = `${last?.at_ms} ${memoryFrame.clientWidth}`;
-    if (!last || element.hidden || drawn === wanted) return;
-    /** @type {[string, string][]} */
-    const lines = [
-      ["unused", "Granted"],
-      ["used", "Used"],
-      ["heap", "Heap"],
-    ];
-    show(memoryKey, legend(lines.slice(0, gcCard.hidden ? 2 : 3)));
-    show(gcKey, `${span(last.gc_ms)} in all; 100% is one JVM doing nothing else`);
-    await Promise.all([drawChart(view, "memory", memoryFrame), gcCard.hidden || drawChart(view, "gc", gcFrame)]);
-    drawn = wanted;
-  }
-  return { element, update };
-}
-
-/** @param {View} view */
-function logsPart(view) {
-  const screen = h("pre", { class: "logs", tabindex: 0, role: "log", "aria-live": "off" });
-  const choice = h("span", "row");
-  const element = card("Output", choice, screen);
-  /** @type {{ container?: string, stop: AbortController } | null} */
-  let following = null;
-  function stop() {
-    following?.stop.abort();
-    following = null;
-  }
-  view.signal.addEventListener("abort", stop);
-  // A browser opens only six connections to one server, so a hidden tab gives its own back.
-  document.addEventListener("visibilitychange", () => document.hidden && stop(), { signal: view.signal });
-
-  /** @param {Api["JobDetail"]} detail */
-  function update({ history }) {
-    const isHuge = history.length === MOST_CONTAINERS;
-    const newest = () => following?.container ?? history.findLast((it) => it.has_output)?.id;
-    const container = view.query.container || (isHuge ? newest() : undefined);
-    const all = h("button", { class: "plain", onclick: () => view.refine({ container: "" }) }, "Show all");
-    show(choice, container ? `container ${container}` : "every container", container && !isHuge && all);
-    if (following && following.container === container) return;
-    if (following) element.scrollIntoView({ block: "nearest" });
-    stop();
-    const started = (following = { container, stop: new AbortController() });
-    followLogs(screen, view.subject, container, started.stop.signal).then(
-      (isDone) => isDone || following !== started || stop(),
-    );
-  }
-  return { element, update };
 }

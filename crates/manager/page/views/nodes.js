@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { h, show } from "../dom.js";
 import { counted, memory, memoryOrDash, number } from "../format.js";
-import { badge, card, empty, filters, link, memoryBar, quiet, table } from "../parts.js";
+import { badge, card, empty, filters, link, memoryBar, nodeState, quiet, stateIn, table } from "../parts.js";
 
 const STATES = ["ready", "held", "draining", "drained", "unhealthy", "disconnected", "lost"];
 const PAGE = 100;
@@ -14,8 +14,8 @@ export function nodes(view) {
   const results = h("div", "");
   view.root.append(filters(view, "Name, host, rack or label", STATES, "skip"), results);
   return async () => {
-    const { search, state } = view.query;
-    const skip = Number(view.query.skip) || 0;
+    const [{ search }, state] = [view.query, stateIn(view, STATES)];
+    const skip = Math.max(Math.floor(Number(view.query.skip)) || 0, 0);
     /** @type {Api["NodePage"]} */
     const { total, nodes: found } = await get(view.signal, ["overview", "nodes"], { search, state, skip });
     /** @param {string} text @param {number} to */
@@ -33,27 +33,27 @@ export function nodes(view) {
   };
 }
 
-/** @param {Api["Node"][]} found */
+/** @param {Api["ListedNode"][]} found */
 function rows(found) {
   return table(found, [
-    ["Name", "", (node) => link(node.name, ["nodes", node.name])],
+    ["Name", "host plain", (node) => link(node.name, ["nodes", node.name])],
     [
       "State",
-      "",
+      "plain",
       (node) =>
-        h("span", { class: "row", title: node.problem }, badge(node.state), node.holds.length > 0 && badge("held")),
+        h("span", { class: "row", title: node.problem }, ...nodeState(node), node.holds.length > 0 && badge("held")),
     ],
     ["Memory", "gauge grows", (node) => memoryBar(node.memory)],
-    ["Used", "figure minor", (node) => memoryOrDash(node.used_mb)],
-    ["Granted", "figure minor", (node) => memoryOrDash(node.running.memory_mb)],
-    ["Held", "figure minor", (node) => memoryOrDash(node.memory.held_mb)],
+    ["Used", "figure", (node) => memoryOrDash(node.used_mb)],
+    ["Granted", "figure", (node) => memoryOrDash(node.running.memory_mb)],
+    ["Held", "figure", (node) => memoryOrDash(node.memory.held_mb)],
     ["Size", "figure", (node) => memory(node.capacity.memory_mb)],
     [
       "Cores",
-      "figure minor",
+      "figure",
       (node) => `${number(node.running.millicores / 1000)} of ${number(node.capacity.millicores / 1000)}`,
     ],
-    ["Containers", "figure minor", (node) => node.containers],
-    ["Rack and labels", "minor", (node) => quiet([node.rack, ...node.labels].join(", "))],
+    ["Containers", "figure", (node) => node.containers],
+    ["Rack and labels", "host", (node) => quiet([node.rack, ...node.labels].join(", "))],
   ]);
 }

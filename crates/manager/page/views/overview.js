@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h, show } from "../dom.js";
-import { counted, jobNumber, memory, number, ran, span } from "../format.js";
+import { counted, jobNumber, memory, now, number, ran, span } from "../format.js";
 import {
   badge,
   bar,
@@ -72,7 +72,7 @@ function tile({ first, last, nodes, memory: split, held_for }, skip, isDense) {
   return h(
     "a",
     { href: target, class: `tile ${held_for ? "is-held" : ""} ${unready ? "is-unready" : ""}` },
-    !isDense && h("span", "heading", h("b", "", name), quiet(memory(total(split)))),
+    !isDense && h("span", "heading", h("b", { title: name }, name), quiet(memory(total(split)))),
     memoryBar(split, `${name}: ${note}`),
     !isDense && h("span", "note", note),
   );
@@ -93,7 +93,7 @@ function story(job, why, label, age, place) {
 /** @param {Api["Shortlist"]} list */
 function waiting({ total: count, first }) {
   const stories = first.map(({ job, why }, place) =>
-    story(job, why, badge(why.reason, "waiting"), span(Date.now() - job.submitted_ms), place),
+    story(job, why, badge(why.reason, "waiting"), span(now() - job.submitted_ms), place),
   );
   const all = count > 0 && link(outOf(first.length, count, "job"), ["jobs"], { state: "waiting" });
   return card("Waiting", all, ...(count ? stories : [empty("Nothing is waiting.")]));
@@ -102,13 +102,13 @@ function waiting({ total: count, first }) {
 /** @param {Api["Shortlist"]} list */
 function trouble({ total: count, first }) {
   const stories = first.map(({ job, why }, place) => {
-    const age = job.finished_ms ? `failed ${span(Date.now() - job.finished_ms)} ago` : job.state;
+    const age = job.finished_ms ? `failed ${span(now() - job.finished_ms)} ago` : job.state;
     const [worst] = why.findings.filter((finding) => finding.severity !== "info");
     const told =
       worst && !job.finished_ms ? { ...why, message: worst.message, remedy: worst.fix, expected_start_ms: null } : why;
     return story(job, told, badge(worst?.code ?? why.reason, worst?.severity ?? "failed"), age, place);
   });
-  return card("In trouble", outOf(first.length, count, "job"), ...stories);
+  return card("In trouble", link(outOf(first.length, count, "job"), ["jobs"], { state: "in trouble" }), ...stories);
 }
 
 /** @param {Api["Overview"]} all */
@@ -125,13 +125,13 @@ function running({ running: jobs, jobs: counts }) {
   const rows = table(jobs, [
     [
       "Job",
-      "grows",
+      "grows plain",
       (job) => h("div", "", jobLink(job), h("small", "quiet", `job ${jobNumber(job)} · ${job.user} · ${job.queue}`)),
     ],
-    ["Memory", "gauge minor", use],
+    ["Memory", "gauge", use],
     ["Used", "figure", (job) => memory(job.used_mb)],
     ["Granted", "figure", (job) => memory(job.running.memory_mb)],
-    ["For", "figure minor", ran],
+    ["For", "figure", ran],
   ]);
   return card("Running", link(outOf(jobs.length, counts.running, "job"), ["jobs"], { state: "running" }), rows);
 }

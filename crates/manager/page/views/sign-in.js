@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { sentence } from "../format.js";
 import { card, prose } from "../parts.js";
 
-/** @param {string | null} refusal Why the last token did not do. @param {() => void} proceed */
+/** @param {string | null | undefined} refusal Why the last token did not do. @param {() => void} proceed */
 export function signIn(refusal, proceed) {
   // Anything else could not stand in a header.
   const pattern = String.raw`\s*[!-~]+\s*`;

@@ -1,6 +1,7 @@
 //! Accepting HTTP connections, with or without TLS.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -53,15 +54,24 @@ pub async fn serve(listener: &TcpListener, tls: Option<&TlsAcceptor>, routes: Ro
 async fn greet(socket: TcpStream, tls: Option<TlsAcceptor>, routes: Router) -> io::Result<()> {
     let peer = Peer { local: socket.local_addr()?, remote: socket.peer_addr()? };
     socket.set_nodelay(true)?;
-    let Some(tls) = tls else { return converse(socket, peer, routes).await };
+    let Some(tls) = tls else {
+        return converse(socket, Connection::new(peer, false), routes).await;
+    };
     let mut first = [0];
     timeout(PATIENCE, socket.peek(&mut first)).await??;
     match first {
         [TLS_HANDSHAKE] => {
-            converse(timeout(PATIENCE, tls.accept(socket)).await??, peer, routes).await
+            converse(
+                timeout(PATIENCE, tls.accept(socket)).await??,
+                Connection::new(peer, true),
+                routes,
+            )
+            .await
         }
-        _ if peer.local.ip().to_canonical().is_loopback() => converse(socket, peer, routes).await,
-        _ => converse(socket, peer, Router::new().fallback(to_https)).await,
+        _ if peer.local.ip().to_canonical().is_loopback() => {
+            converse(socket, Connection::new(peer, false), routes).await
+        }
+        _ => converse(socket, Connection::new(peer, false), Router::new().fallback(to_https)).await,
     }
 }
 
@@ -75,10 +85,10 @@ async fn to_https(request: Request) -> Redirect {
 
 async fn converse(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    peer: Peer,
+    connection: Arc<Connection>,
     routes: Router,
 ) -> io::Result<()> {
-    let (routes, connection) = (TowerToHyperService::new(routes), Connection::new(peer));
+    let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: hyper::Request<_>| {
         request.extensions_mut().insert(connection.clone());
         routes.call(request)

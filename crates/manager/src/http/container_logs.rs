@@ -102,7 +102,7 @@ async fn text(
     let (mut current, mut to_skip) = (file.clone(), start.max(0) as usize);
     let tail = (start < 0).then(|| start.unsigned_abs());
     let filter = LogFilter { follow: false, container: Some(container), file, tail };
-    let mut events = logs::stream(term, caller, container.job, filter).await?;
+    let mut events = logs::stream(term, caller, container.job, filter, Default::default()).await?;
     let mut text_of = move |event| match event {
         LogEvent::Output { file, mut bytes, .. } => {
             to_skip -= bytes.drain(..to_skip.min(bytes.len())).len();

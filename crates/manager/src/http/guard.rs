@@ -15,8 +15,8 @@ use creel_api::TokenRole;
 use creel_control::Refused;
 use creel_yarn::ipc::Peer;
 
-use super::negotiate;
 use super::reply::{Error, bad_request};
+use super::{negotiate, session};
 use crate::site::access::Caller;
 use crate::term::Term;
 
@@ -25,12 +25,13 @@ const LINK_ROUTE: &str = "/api/v1/link";
 /// Its owner cannot change, so the kernel is asked only once.
 pub struct Connection {
     peer: Peer,
+    pub has_tls: bool,
     owner: OnceLock<Caller>,
 }
 
 impl Connection {
-    pub fn new(peer: Peer) -> Arc<Self> {
-        Arc::new(Self { peer, owner: OnceLock::new() })
+    pub fn new(peer: Peer, has_tls: bool) -> Arc<Self> {
+        Arc::new(Self { peer, has_tls, owner: OnceLock::new() })
     }
 
     fn owner(&self, term: &Term) -> Result<Caller, Refused> {
@@ -46,12 +47,14 @@ impl Connection {
 pub async fn identify(
     State(term): State<Term>,
     Extension(connection): Extension<Arc<Connection>>,
-    mut request: Request,
+    request: Request,
     next: Next,
 ) -> Response {
     let mut added = HeaderMap::new();
-    let (uri, headers) = (request.uri(), request.headers());
-    let mut response = match caller_of(&term, &connection, uri, headers, &mut added).await {
+    let (head, body) = request.into_parts();
+    let caller = caller_of(&term, &connection, &head, &mut added).await;
+    let mut request = Request::from_parts(head, body);
+    let mut response = match caller {
         Ok(caller) => {
             request.extensions_mut().insert(caller);
             next.run(request).await
@@ -63,19 +66,20 @@ pub async fn identify(
 }
 
 /// Kerberos has headers to add to the `reply`, whichever that is.
-async fn caller_of(
+pub async fn caller_of(
     term: &Term,
     connection: &Connection,
-    uri: &Uri,
-    headers: &HeaderMap,
+    Parts { method, uri, headers, extensions, .. }: &Parts,
     reply: &mut HeaderMap,
 ) -> Result<Caller, Error> {
     let is_joining = uri.path() == LINK_ROUTE;
     let host = text(headers, HOST).unwrap_or_default();
     // A browser on the owner's machine has the owner's sockets, whichever site's page it runs.
-    if text(headers, ORIGIN)
-        .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, origin)| origin != host))
-    {
+    let is_foreign = match text(headers, ORIGIN) {
+        Some(origin) => origin.split_once("://").is_none_or(|(_, origin)| origin != host),
+        None => session::is_from_elsewhere(headers) && !session::is_visit(method, headers),
+    };
+    if is_foreign && extensions.get::<session::ShowsToken>().is_none() {
         return Err(Refused::new(
             "foreign-origin",
             "pages from another origin may not call this manager",
@@ -91,6 +95,7 @@ async fn caller_of(
             None => (term.site.access)
                 .bearer(authorization.split_once(' ').map_or("", |(_, secret)| secret))?,
         },
+        None if let Some(caller) = session::holder(&term.site, uri, headers) => caller,
         None => {
             let owner = connection.owner(term).map_err(|refused| {
                 negotiate::challenge(&term.site, reply);

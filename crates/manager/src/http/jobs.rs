@@ -42,17 +42,31 @@ pub async fn preview(
     Ok(Json(preview.await?))
 }
 
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct TroubleFilter {
+    /// Only live jobs with a warning or worse, and those that failed in the last hour.
+    #[serde(default)]
+    trouble: bool,
+}
+
 /// Jobs, ended ones too, oldest first.
-#[utoipa::path(get, path = "/jobs", operation_id = "list_jobs", params(api::JobFilter), responses((status = OK, body = Vec<api::SizedJob>)))]
-pub async fn list(State(term): State<Term>, Params(mut filter): Params<api::JobFilter>) -> Encoded {
-    let named = filter.search.as_ref().and_then(|search| term.site.parse_job(search.trim()).ok());
-    filter.search = filter.search.map(|search| search.trim().to_lowercase());
+#[utoipa::path(get, path = "/jobs", operation_id = "list_jobs", params(api::JobFilter, TroubleFilter), responses((status = OK, body = Vec<api::SizedJob>)))]
+pub async fn list(
+    State(term): State<Term>,
+    Params(mut filter): Params<api::JobFilter>,
+    Params(TroubleFilter { trouble }): Params<TroubleFilter>,
+) -> Encoded {
+    let word = |word: &str| (word.to_lowercase(), term.site.parse_job(word).ok());
+    let words =
+        Vec::from_iter(filter.search.take().unwrap_or_default().split_whitespace().map(word));
     let listing = report(&term, move |view| {
         let mut ended_left = 0..filter.ended.unwrap_or(usize::MAX);
         let newest = view.cluster.jobs().rev().filter(|job| {
             let has_ended = job.record.state().has_ended();
             !(has_ended && ended_left.is_empty())
-                && matches(&filter, named, &job.record)
+                && matches(&filter, &words, &job.record)
+                && (!trouble || views::overview::is_in_trouble(view, job))
                 && (!has_ended || ended_left.next().is_some())
         });
         let newest = newest.take(filter.limit.unwrap_or(usize::MAX));
@@ -63,20 +77,22 @@ pub async fn list(State(term): State<Term>, Params(mut filter): Params<api::JobF
     Ok(listing.await?)
 }
 
-fn matches(filter: &api::JobFilter, named: Option<JobId>, job: &JobRecord) -> bool {
+/// Each word of a search comes with the job that it would name.
+fn matches(filter: &api::JobFilter, words: &[(String, Option<JobId>)], job: &JobRecord) -> bool {
     let Submission { user, name, .. } = &job.submission;
     let within = |queue: &String| {
         job.queue()
             .strip_prefix(queue.as_str())
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     };
-    let mentions = |search: &String| {
-        [name, user, job.queue()].iter().any(|text| text.to_lowercase().contains(search))
+    let mentions = |(word, named): &(String, Option<JobId>)| {
+        *named == Some(job.id)
+            || [name, user, job.queue()].iter().any(|text| text.to_lowercase().contains(word))
     };
     filter.state.is_none_or(|state| state == job.state())
         && filter.user.as_ref().is_none_or(|wanted| wanted == user)
         && filter.queue.as_ref().is_none_or(within)
-        && (named == Some(job.id) || filter.search.as_ref().is_none_or(mentions))
+        && words.iter().all(mentions)
 }
 
 /// A job with its containers and its timeline.
@@ -88,7 +104,7 @@ pub async fn detail(
     Params(filter): Params<api::HistoryFilter>,
 ) -> Encoded {
     let limit = filter.limit.unwrap_or(usize::MAX);
-    let command = command(&term, viewer, id).await?;
+    let command = (command(&term, viewer.clone(), id).await?, viewer);
     let spare = command.clone();
     let in_memory = term.readers.try_read(move |view| {
         let job = view.job(id)?;
@@ -127,9 +143,11 @@ fn describe<'a>(
     containers: impl DoubleEndedIterator<Item = &'a Container> + Clone,
     timeline: &[Sample],
     limit: usize,
-    command: Option<Command>,
+    (command, viewer): (Option<Command>, Viewer),
 ) -> Response {
     let mut facts = flows::facts(view, job, containers.clone());
+    (facts.rights, facts.notable) =
+        (view.rights(&viewer, job), sizing::notable(view, containers.clone()));
     if let Some((arguments, directory)) = command {
         (facts.command, facts.directory) = (Some(arguments), directory);
     }

@@ -31,16 +31,25 @@ const ASK_WHY_EVERY: Duration = Duration::from_secs(1);
 /// How often, a second apart, a running container's node is tried before its logs are given up.
 const TRIES_WHILE_FOLLOWING: u32 = 60;
 
+#[derive(Clone, Copy, Default, serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Marks {
+    /// Count what `tail` leaves out as `skipped`, in each file's first event.
+    #[serde(default)]
+    mark_tail: bool,
+}
+
 /// A job's output. Only its owner or an administrator may read it.
-#[utoipa::path(get, path = "/jobs/{id}/logs", params(("id" = String, Path), LogFilter),
+#[utoipa::path(get, path = "/jobs/{id}/logs", params(("id" = String, Path), LogFilter, Marks),
     responses((status = OK, body = LogEvent, content_type = "application/x-ndjson"), (status = "4XX", body = api::Problem)))]
 pub async fn logs(
     State(term): State<Term>,
     Extension(caller): Extension<Caller>,
     NamedJob(job): NamedJob,
     Params(filter): Params<LogFilter>,
+    Params(marks): Params<Marks>,
 ) -> Result<impl IntoResponse, Error> {
-    let mut events = stream(term, caller, job, filter).await?;
+    let mut events = stream(term, caller, job, filter, marks).await?;
     let line = |event| serde_json::to_string(&event).expect("events are plain data") + "\n";
     let lines = futures_util::stream::poll_fn(move |context| {
         events.poll_recv(context).map(|event| event.map(|event| event.map(line)))
@@ -54,13 +63,14 @@ pub async fn stream(
     caller: Caller,
     job: JobId,
     filter: LogFilter,
+    marks: Marks,
 ) -> Result<mpsc::Receiver<Result<LogEvent, Refused>>, Refused> {
     let viewer = caller.viewer().await;
     let allowed =
         term.engine.try_look(move |view| view.job_of(&viewer, job).map(drop).and(Ok(viewer)));
     let (viewer, (events, receiver)) = (allowed.await?, mpsc::channel(16));
     tokio::spawn(async move {
-        let reader = Reader { term, viewer, job, filter, events };
+        let reader = Reader { term, viewer, job, filter, marks, events };
         let outcome = tokio::select! {
             outcome = reader.run() => outcome,
             revoked = reader.term.site.access.revocation(&caller) => Err(revoked),
@@ -79,6 +89,7 @@ struct Reader {
     viewer: Viewer,
     job: JobId,
     filter: LogFilter,
+    marks: Marks,
     events: mpsc::Sender<Result<LogEvent, Refused>>,
 }
 
@@ -231,6 +242,7 @@ impl Reader {
         mut position: u64,
         end: Option<u64>,
     ) -> Result<(), String> {
+        let mut cut = if self.marks.mark_tail { position } else { 0 };
         while end.is_none_or(|end| position < end) {
             let query = || LogQuery::Read {
                 file: file.into(),
@@ -249,7 +261,7 @@ impl Reader {
                     container: container.id,
                     role,
                     file: file.into(),
-                    skipped,
+                    skipped: skipped + std::mem::take(&mut cut),
                     bytes,
                 })
                 .await;

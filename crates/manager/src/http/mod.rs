@@ -18,6 +18,8 @@ mod proxy;
 mod reply;
 mod reruns;
 mod rest;
+mod sandbox;
+mod session;
 mod sizes;
 mod steering;
 mod submissions;
@@ -28,7 +30,7 @@ use std::sync::LazyLock;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::header::CONNECTION;
-use axum::routing::get;
+use axum::routing::{any, get};
 use axum::{Extension, Json, Router, middleware};
 pub use connections::serve;
 use creel_control::Refused;
@@ -46,6 +48,7 @@ fn native() -> OpenApiRouter<Term> {
     let routes = OpenApiRouter::new()
         .routes(routes!(cluster::describe))
         .routes(routes!(negotiate::security))
+        .routes(routes!(session::begin))
         .routes(routes!(cluster::stop))
         .routes(routes!(cluster::audit))
         .routes(routes!(cluster::queues))
@@ -87,29 +90,39 @@ fn native() -> OpenApiRouter<Term> {
 
 static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(|| native().into_openapi());
 
-/// All but the page's own files stands behind the guard.
+/// All but the page's own files, and what a pass opens, stands behind the guard.
 pub fn routes(term: Term) -> Router {
     let not_found = || async {
         Error(Refused::new("not-found", "there is no such route; /api/v1/openapi.json lists them"))
     };
-    Router::from(native())
+    let has_standbys = term.site.has_standbys;
+    let routes = Router::from(native())
         .route("/api/v1/openapi.json", get(|| async { Json(&*DOCUMENT) }))
         .route("/node/containerlogs/{*path}", get(container_logs::read))
         .route("/ws/v1/node/containers/{name}/logs", get(container_logs::list))
         .route("/ws/v1/node/containers/{name}/logs/{file}", get(container_logs::read_file))
-        .route("/proxy/{*path}", get(proxy::forward))
+        .route("/proxy/{*path}", any(proxy::forward))
         .merge(rest::routes())
         .fallback(not_found)
         .layer(Extension(exec::Sessions::default()))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(middleware::from_fn_with_state(term.clone(), guard::identify))
+        .route("/pass/{pass}/proxy/{*path}", any(proxy::forward_by_pass))
+        .layer(middleware::from_fn(session::answer_people))
         .with_state(term)
-        .merge(page::routes())
+        .merge(page::routes(has_standbys));
+    if has_standbys {
+        routes.layer(middleware::from_fn(session::welcome_other_pages))
+    } else {
+        routes
+    }
 }
 
 /// What a manager answers when it cannot serve.
 pub fn unavailable(why: impl Fn() -> String + Clone + Send + Sync + 'static) -> Router {
     // The connection would be cut when a term begins, perhaps under a request.
     let answer = move || ([(CONNECTION, "close")], Error(Refused::new("unavailable", why())));
-    Router::new().fallback(move || std::future::ready(answer()))
+    Router::new()
+        .fallback(move || std::future::ready(answer()))
+        .layer(middleware::from_fn(session::welcome_other_pages))
 }

@@ -17,7 +17,7 @@ use super::guard::Admin;
 use super::reply::{Body, Encoded, Params, Reply, bad_request, report};
 use crate::site::access::Caller;
 use crate::term::Term;
-use crate::views::View;
+use crate::views::{View, nodes};
 use crate::{agents, engine};
 
 fn find(view: View, name: &str) -> Result<NodeId, Refused> {
@@ -50,18 +50,9 @@ pub async fn list(State(term): State<Term>) -> Encoded {
 }
 
 /// A node with its containers.
-#[utoipa::path(get, path = "/nodes/{name}", operation_id = "node_detail", params(("name" = String, Path)), responses((status = OK, body = api::NodeDetail), (status = "4XX", body = api::Problem)))]
+#[utoipa::path(get, path = "/nodes/{name}", operation_id = "node_detail", params(("name" = String, Path)), responses((status = OK, body = nodes::NodeDetail), (status = "4XX", body = api::Problem)))]
 pub async fn detail(State(term): State<Term>, Path(name): Path<String>) -> Encoded {
-    let detail = report(&term, move |view| {
-        let node = find(view, &name)?;
-        let containers =
-            view.cluster.node(node).containers().filter_map(|id| view.cluster.container(id));
-        Ok(api::NodeDetail {
-            node: view.node_view(node),
-            running_containers: containers.map(|it| view.container_view(it)).collect(),
-        })
-    });
-    Ok(detail.await?)
+    Ok(report(&term, move |view| Ok(nodes::detail(view, find(view, &name)?))).await?)
 }
 
 /// Gives a node no new work.

@@ -11,7 +11,7 @@ use axum::routing::get;
 
 /// Nothing inline, nothing from elsewhere, and no frame around it.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types chart";
 
 macro_rules! files {
@@ -20,24 +20,26 @@ macro_rules! files {
     };
 }
 
-pub fn routes() -> Router {
+/// With standbys, the page goes on with whichever manager leads.
+pub fn routes(has_standbys: bool) -> Router {
+    let policy = format!("{POLICY}; connect-src {}", if has_standbys { "*" } else { "'self'" });
     let index = ("/", "text/html; charset=utf-8", include_str!("../../page/index.html"));
     let files = files! {
         "image/svg+xml": "icon.svg";
         "text/css": "theme.css" "parts.css";
         "text/javascript": "main.js" "api.js" "dom.js" "format.js" "parts.js" "chart.js" "logs.js"
+            "dialogs.js" "screen.js" "views/job-actions.js" "views/job-charts.js" "views/job-output.js"
             "views/overview.js" "views/jobs.js" "views/job.js" "views/nodes.js" "views/node.js"
-            "views/queues.js" "views/sign-in.js";
+            "views/queues.js" "views/sign-in.js" "views/follow.js";
     };
     files.into_iter().chain([index]).fold(yarn_pages(), |routes, (path, kind, text)| {
         let headers = [
             (CONTENT_TYPE, kind),
-            (CONTENT_SECURITY_POLICY, POLICY),
             (X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (REFERRER_POLICY, "same-origin"),
             (CACHE_CONTROL, "no-cache"),
         ];
-        routes.route(path, get(move || async move { (headers, text) }))
+        routes.route(path, get((headers, [(CONTENT_SECURITY_POLICY, policy.clone())], text)))
     })
 }
 

@@ -2,28 +2,36 @@
 //! Once the master has left, that is its history server's, and the browser is sent there.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Extension;
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::header::*;
-use axum::http::{Request, Uri};
+use axum::http::request::Parts;
+use axum::http::{Method, Request, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use creel_control::{Outcome, Refused, Role};
+use creel_types::JobId;
 use hyper_util::rt::TokioIo;
+use percent_encoding::percent_decode_str;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::reply::Error;
+use super::guard::{Connection, caller_of};
+use super::reply::Encoded;
+use super::sandbox;
+use super::session::{self, is_from_elsewhere, is_visit};
 use crate::site::access::Caller;
+use crate::site::passes::{self, Scope};
 use crate::term::Term;
 
 /// Marks what we forward. It leaves from the owner's socket, so no manager may take it as theirs.
 pub const VIA_CREEL: &str = "1.1 creel";
 const PATIENCE: Duration = Duration::from_secs(60);
-/// No credentials go to the job, and no cookies come back.
-const TO_JOB: [HeaderName; 4] = [ACCEPT, ACCEPT_ENCODING, ACCEPT_LANGUAGE, USER_AGENT];
+/// No credentials go to the job, and no cookies come back. Pages come unpacked, to be adapted.
+const TO_JOB: [HeaderName; 4] = [ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, USER_AGENT];
 const FROM_JOB: [HeaderName; 5] =
     [CONTENT_TYPE, CONTENT_LENGTH, CONTENT_ENCODING, CONTENT_DISPOSITION, CACHE_CONTROL];
 
@@ -34,26 +42,95 @@ struct Page {
     node: Option<String>,
 }
 
+/// Parts `<application>/…` into the job, its own prefix, and the rest.
+fn parse<'a>(term: &Term, asked: &'a str) -> Result<(JobId, String, &'a str), Refused> {
+    let (name, rest) = asked.split_at(asked.find(['/', '?']).unwrap_or(asked.len()));
+    let id = term.site.parse_job(name)?;
+    Ok((id, format!("/proxy/{}", term.site.id.application_name(id)), rest))
+}
+
+fn whole_path(head: &Parts) -> &str {
+    head.uri.path_and_query().map_or("", |it| it.as_str())
+}
+
 pub async fn forward(
     State(term): State<Term>,
     Extension(caller): Extension<Caller>,
-    uri: Uri,
-    headers: HeaderMap,
-) -> Result<Response, Error> {
-    let asked = uri.path_and_query().map_or("", |it| it.as_str()).trim_start_matches("/proxy/");
+    Extension(connection): Extension<Arc<Connection>>,
+    head: Parts,
+    body: Bytes,
+) -> Encoded {
+    let asked = whole_path(&head).trim_start_matches("/proxy/");
     // Spark sends a browser that came to it directly to `/proxy/redirect/<application>`.
     if let Some(rest) = asked.strip_prefix("redirect/") {
         return Ok(Redirect::temporary(&format!("/proxy/{rest}")).into_response());
     }
-    let (name, rest) = asked.split_at(asked.find(['/', '?']).unwrap_or(asked.len()));
-    let id = term.site.parse_job(name)?;
-    let base = format!("/proxy/{}", term.site.id.application_name(id));
+    let (id, base, rest) = parse(&term, asked)?;
     if !rest.starts_with('/') {
         return Ok(Redirect::temporary(&format!("{base}/{rest}")).into_response());
+    } else if !is_visit(&head.method, &head.headers) {
+        return relay(&term, &caller, (id, &base, rest), None, &head, body).await;
+    } else if is_from_elsewhere(&head.headers) && rest != "/" {
+        return Ok(sandbox::ask_first());
     }
+    let pass = passes::issue(&term.site, &caller, Scope::Page(id));
+    // A visitor who showed a Kerberos ticket is not asked for one again there.
+    let cookies = session::cookies(&term.site, &caller, &connection, &head.headers);
+    Ok((cookies, Redirect::temporary(&format!("/pass/{pass}{base}{rest}"))).into_response())
+}
+
+/// `/pass/<pass>/proxy/<application>/…`. Spark's scripts want the application right after `proxy`.
+pub async fn forward_by_pass(
+    State(term): State<Term>,
+    Extension(connection): Extension<Arc<Connection>>,
+    head: Parts,
+    body: Bytes,
+) -> Encoded {
+    let (pass, asked) =
+        whole_path(&head).trim_start_matches("/pass/").split_once("/proxy/").unwrap_or_default();
+    let (id, base, rest) = parse(&term, asked)?;
+    let holder =
+        passes::holder(&term.site, pass, Scope::Page(id)).filter(|_| rest.starts_with('/'));
+    if is_visit(&head.method, &head.headers) {
+        // An address that is passed on opens nothing in another's browser.
+        let visitor = caller_of(&term, &connection, &head, &mut HeaderMap::new()).await;
+        let is_holder = |it: &Caller| visitor.as_ref().is_ok_and(|visitor| visitor.user == it.user);
+        if !holder.as_ref().is_some_and(is_holder) {
+            return Ok(Redirect::temporary(&format!("{base}{rest}")).into_response());
+        }
+    }
+    let expired =
+        || Refused::new("unauthenticated", "this page has been open too long; load it again");
+    let caller = holder.ok_or_else(expired)?;
+    term.site.access.admit(&caller)?;
+    relay(&term, &caller, (id, &base, rest), Some(&format!("/pass/{pass}{base}")), &head, body)
+        .await
+}
+
+async fn relay(
+    term: &Term,
+    caller: &Caller,
+    (id, base, rest): (JobId, &str, &str),
+    with_pass: Option<&str>,
+    head: &Parts,
+    body: Bytes,
+) -> Encoded {
+    if head.headers.get(VIA).is_some_and(|it| it == VIA_CREEL) {
+        return Err(Refused::new("forbidden", "a job's page cannot be the manager itself").into());
+    } else if head.method == Method::OPTIONS {
+        let allowed = [
+            ACCESS_CONTROL_ALLOW_ORIGIN,
+            ACCESS_CONTROL_ALLOW_METHODS,
+            ACCESS_CONTROL_ALLOW_HEADERS,
+        ];
+        return Ok(allowed.map(|name| (name, "*")).into_response());
+    }
+    // Spark's kill links are plain GETs.
+    let changes = !head.method.is_safe()
+        || percent_decode_str(head.uri.path()).decode_utf8_lossy().contains("/kill");
     let viewer = caller.viewer().await;
     let found = term.readers.try_read(move |view| {
-        let job = view.job_of(&viewer, id)?;
+        let job = if changes { view.job_to_change(&viewer, id) } else { view.job_of(&viewer, id) }?;
         let url = job.record.endpoint.as_ref().and_then(|it| it.tracking_url.as_deref());
         let Some(url) = url.filter(|_| job.record.outcome.is_none()).and_then(parse_url) else {
             let has_left = |it: &Outcome| it.from_master || !it.state.has_ended();
@@ -76,23 +153,29 @@ pub async fn forward(
         Ok(page) => page,
         Err(instead) => return Ok(instead),
     };
-    let fetched = timeout(PATIENCE, page.fetch(&term, rest, &headers)).await;
-    let mut response = fetched.map_err(anyhow::Error::from).flatten().map_err(|cause| {
+    let fetch = async {
+        let mut response = page.fetch(term, rest, head, body).await?;
+        let theirs = std::mem::take(response.headers_mut());
+        let ours = response.headers_mut();
+        copy(&FROM_JOB, &theirs, ours);
+        let location = theirs.get(LOCATION).and_then(|it| page.relocate(it.to_str().ok()?, base));
+        let location =
+            location.and_then(|rest| format!("{}{rest}", with_pass.unwrap_or(base)).parse().ok());
+        ours.extend(location.map(|location| (LOCATION, location)));
+        sandbox::confine(&mut response);
+        match with_pass {
+            Some(with_pass) => sandbox::adapt(response, base, with_pass).await,
+            None => Ok(response),
+        }
+    };
+    let fetched = timeout(PATIENCE, fetch).await.map_err(anyhow::Error::from).flatten();
+    let failed = |cause| {
         Refused::new(
             "bad-gateway",
             format!("cannot fetch the job's page from {}: {cause}", page.url),
         )
-    })?;
-    let theirs = std::mem::take(response.headers_mut());
-    let ours = response.headers_mut();
-    copy(&FROM_JOB, &theirs, ours);
-    let location = theirs.get(LOCATION).and_then(|it| page.relocate(it.to_str().ok()?, &base));
-    ours.extend(location.map(|location| (LOCATION, location)));
-    if page.owner != caller.user {
-        // The page has our origin, so its scripts could otherwise act with the viewer's rights.
-        ours.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox allow-scripts"));
-    }
-    Ok(response)
+    };
+    Ok(fetched.map_err(failed)?)
 }
 
 /// MapReduce leaves the scheme out.
@@ -122,7 +205,8 @@ impl Page {
         &self,
         term: &Term,
         path: &str,
-        headers: &HeaderMap,
+        head: &Parts,
+        body: Bytes,
     ) -> anyhow::Result<Response> {
         anyhow::ensure!(
             self.url.scheme_str() == Some("http"),
@@ -140,24 +224,23 @@ impl Page {
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
         tokio::spawn(connection);
-        let mut request = Request::get(format!("{}{path}", self.url.path().trim_end_matches('/')))
+        let mut request = Request::builder()
+            .method(&head.method)
+            .uri(format!("{}{path}", self.url.path().trim_end_matches('/')))
             .header(HOST, format!("{host}:{port}"))
             .header(VIA, VIA_CREEL)
-            .body(Body::empty())?;
-        copy(&TO_JOB, headers, request.headers_mut());
+            .body(Body::from(body))?;
+        copy(&TO_JOB, &head.headers, request.headers_mut());
         Ok(sender.send_request(request).await?.map(Body::new))
     }
 
-    /// Keeps a redirect under `base`, and drops one that leads to another site.
-    fn relocate(&self, location: &str, base: &str) -> Option<HeaderValue> {
+    /// Where below `base` a redirect leads. One to another site is dropped.
+    fn relocate(&self, location: &str, base: &str) -> Option<String> {
         let location: Uri = location.parse().ok()?;
         let path = location.path_and_query()?.as_str();
-        if path.starts_with(base) {
-            return path.parse().ok();
-        }
         let is_own = location.authority().is_none_or(|it| Some(it) == self.url.authority());
-        let path = path.strip_prefix(self.url.path().trim_end_matches('/')).filter(|_| is_own)?;
-        format!("{base}{path}").parse().ok()
+        let own = path.strip_prefix(self.url.path().trim_end_matches('/')).filter(|_| is_own);
+        path.strip_prefix(base).or(own).map(Into::into)
     }
 }
 
@@ -186,7 +269,7 @@ mod tests {
         for location in
             ["http://ui:4040/jobs/?a=1", "/jobs/?a=1", "http://ui:4040/proxy/x/jobs/?a=1"]
         {
-            assert_eq!(page.relocate(location, "/proxy/x").unwrap(), "/proxy/x/jobs/?a=1");
+            assert_eq!(page.relocate(location, "/proxy/x").unwrap(), "/jobs/?a=1");
         }
         assert_eq!(page.relocate("http://elsewhere/jobs/", "/proxy/x"), None);
     }

@@ -15,6 +15,7 @@ use crate::site::access::{Caller, Viewer};
 use crate::term::Term;
 use crate::views::View;
 
+#[derive(Clone)]
 pub struct Error(pub Refused);
 
 pub type Reply<T> = Result<Json<T>, Error>;
@@ -36,7 +37,7 @@ impl From<Refused> for Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let Refused { code, message } = self.0;
+        let Refused { code, message } = self.0.clone();
         let status = match code {
             "bad-request" => StatusCode::BAD_REQUEST,
             "unauthenticated" => StatusCode::UNAUTHORIZED,
@@ -52,7 +53,8 @@ impl IntoResponse for Error {
             "unavailable" => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
-        (status, Json(Problem { code: code.into(), message })).into_response()
+        (status, axum::Extension(self), Json(Problem { code: code.into(), message }))
+            .into_response()
     }
 }
 

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 
 use axum::extract::State;
 use creel_api as api;
-use creel_control::Node;
+use creel_control::{Node, NodeCondition};
 use creel_core::NodeId;
 
 use super::reply::{Encoded, Params, report};
 use crate::site::access::Viewer;
 use crate::term::Term;
+use crate::views::nodes::{self, NodePage};
 use crate::views::overview::nodes_by_name;
 use crate::views::{self, node_state};
 
@@ -23,7 +24,7 @@ pub async fn overview(State(term): State<Term>, viewer: Viewer) -> Encoded {
 }
 
 /// Searches the nodes, a page at a time.
-#[utoipa::path(get, path = "/overview/nodes", params(api::NodeFilter), responses((status = OK, body = api::NodePage)))]
+#[utoipa::path(get, path = "/overview/nodes", params(api::NodeFilter), responses((status = OK, body = NodePage)))]
 pub async fn node_page(
     State(term): State<Term>,
     Params(filter): Params<api::NodeFilter>,
@@ -32,19 +33,26 @@ pub async fn node_page(
     let page = report(&term, move |view| {
         let matches = |&(id, node): &(NodeId, &Node)| {
             let info = &node.record.info;
-            let mut texts = [&info.name, &info.host, &info.rack].into_iter().chain(&info.labels);
+            let texts = [&info.name, &info.host, &info.rack].into_iter().chain(&info.labels);
             let is_in = |wanted| match wanted {
                 "held" => view.cluster.scheduler().node(id).is_some_and(|it| !it.holds.is_empty()),
+                "draining"
+                    if node.record.draining && node.condition() != NodeCondition::Drained =>
+                {
+                    true
+                }
                 wanted => wanted == node_state(&node.condition()),
             };
             filter.state.as_deref().is_none_or(is_in)
-                && texts.any(|text| text.to_lowercase().contains(&search))
+                && search
+                    .split_whitespace()
+                    .all(|word| texts.clone().any(|text| text.to_lowercase().contains(word)))
         };
         let found: Vec<_> = nodes_by_name(view).into_iter().filter(matches).collect();
         let page = found.iter().skip(filter.skip.unwrap_or(0)).take(NODES_A_PAGE);
-        Ok(api::NodePage {
+        Ok(NodePage {
             total: found.len(),
-            nodes: page.map(|&(id, _)| view.node_view(id)).collect(),
+            nodes: page.map(|&(id, _)| nodes::listed(view, id)).collect(),
         })
     });
     Ok(page.await?)

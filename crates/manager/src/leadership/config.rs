@@ -54,6 +54,15 @@ pub struct Options {
 }
 
 impl Config {
+    pub(super) fn url(&self, ports: super::Ports) -> String {
+        let scheme = if self.tls == Tls::Off { "http" } else { "https" };
+        format!("{scheme}://{}:{}", self.host, ports.http)
+    }
+
+    pub(super) fn has_standbys(&self) -> bool {
+        matches!(self.store, Some(store::Location::Etcd { .. }))
+    }
+
     pub(super) fn location(&self) -> store::Location {
         self.store.clone().unwrap_or_else(|| store::Location::Folder(self.dir.clone()))
     }

@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use self::one_term::Restored;
 use crate::site::queues::{self, Queues};
 use crate::site::tls::{self, Tls};
-use crate::store::{self, Location, Store, Vanished, records};
+use crate::store::{self, Store, Vanished, records};
 use crate::term::Term;
 use crate::{http, yarn};
 
@@ -121,8 +121,10 @@ impl Manager {
         let (dir, has_served) = (self.config.dir.clone(), self.has_served.load(Relaxed));
         // `creel up` often begins in a new folder, and says nothing that is not news.
         let is_quiet = self.config.only_nodes.is_some();
+        let url = self.config.url(self.ports);
         let load = move |store: &mut dyn Store| {
             let is_new = membership::check(&dir, store, has_served)?;
+            store.announce(&url)?;
             let loaded = store.lead()?.then(|| records::load(store)).transpose()?;
             if is_new && loaded.is_some() && !is_quiet {
                 tracing::info!("the store is empty, so a new cluster begins");
@@ -226,7 +228,7 @@ impl Manager {
                 tokio::time::sleep(CAMPAIGN_EVERY).await;
             }
         };
-        let has_peers = matches!(self.config.store, Some(Location::Etcd { .. }));
+        let has_peers = self.config.has_standbys();
         tokio::join!(
             join_all(self.http.iter().map(|listener| http::serve(listener, tls, routes.clone()))),
             join_all(self.rpc.iter().filter(|_| has_peers).map(hang_up)),

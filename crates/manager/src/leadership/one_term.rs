@@ -82,7 +82,6 @@ pub fn restore(
     let gone: Vec<_> = gone.map(|(id, _)| id).collect();
     gone.into_iter().try_for_each(|node| cluster.forget_node(now, node))?;
 
-    let scheme = if config.tls == Tls::Off { "http" } else { "https" };
     let delegations = Delegations::new(options.delegation_tokens, rights.keys, rights.delegations);
     let (proxies, rate) = (options.proxies.clone(), config.requests_per_second);
     let access = Access::new(&secrets, tokens, delegations, proxies, rate);
@@ -112,7 +111,8 @@ pub fn restore(
             .then(|| secrets.authority.certificate_der())
             .transpose()?,
         secrets,
-        url: format!("{scheme}://{}:{}", config.host, ports.http),
+        url: config.url(ports),
+        has_standbys: config.has_standbys(),
         rpc_port: ports.rpc,
         queue_file: config.queues.clone(),
     };

@@ -21,6 +21,7 @@ pub enum News {
     Health(Option<String>),
     Pulling(JobId, Option<(Mebibytes, Mebibytes)>),
     Images(Vec<String>),
+    Executor(ContainerId, u32),
 }
 
 impl News {
@@ -55,6 +56,7 @@ impl News {
             Self::Finding(container, finding) => cluster.container_finding(container, *finding),
             Self::Health(problem) => cluster.node_health(now, node, problem),
             Self::Pulling(job, progress) => cluster.images_mut().note_pull(job, node, progress),
+            Self::Executor(container, number) => cluster.container_is_executor(container, number),
             Self::Images(references) => cluster.images_mut().note_kept(node, references),
         }
     }

@@ -7,6 +7,7 @@ pub mod delegation;
 mod groups;
 pub mod job_tokens;
 pub mod kerberos;
+pub mod passes;
 pub mod proxies;
 pub mod queues;
 mod socket_owner;
@@ -45,6 +46,8 @@ pub struct Site {
     /// The HTTP address that others use, without a trailing slash.
     pub url: String,
     pub rpc_port: u16,
+    /// Other managers may lead after this one.
+    pub has_standbys: bool,
     /// The certificate that tokens carry, if TLS rests on the cluster's own authority.
     pub authority: Option<Vec<u8>>,
     pub queue_file: Option<PathBuf>,

@@ -46,6 +46,16 @@ pub trait Store: Send {
         Ok(())
     }
 
+    /// Lists this manager among the [`managers`](Self::managers), for as long as it lives.
+    fn announce(&mut self, _url: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// The addresses of those that lead or stand by, where there can be several.
+    fn managers(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Lets a standby lead without waiting.
     fn resign(&mut self) {}
 

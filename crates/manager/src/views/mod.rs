@@ -1,6 +1,7 @@
 //! The books in the HTTP API's terms, whether they are the engine's own or a snapshot.
 
 pub mod flows;
+pub mod nodes;
 pub mod overview;
 pub mod sizing;
 
@@ -59,6 +60,11 @@ impl<'a> View<'a> {
     /// Whether the viewer may read what the job wrote.
     pub fn may_read(self, viewer: &Viewer, job: &Job) -> bool {
         self.may_manage(viewer, job) || self.site.acls.lets_view(viewer, job.record.id)
+    }
+
+    pub fn rights(self, viewer: &Viewer, job: &Job) -> api::Rights {
+        let own = self.own_job(viewer, job.record.id).is_ok();
+        api::Rights { read: self.may_read(viewer, job), manage: self.may_manage(viewer, job), own }
     }
 
     /// A job that the viewer may read.
@@ -151,7 +157,7 @@ impl<'a> View<'a> {
                 .as_ref()
                 .map_or(meters.held_idle_mb_s, |status| status.held_idle_mb_s),
             exit_code: record.outcome.as_ref().and_then(|outcome| outcome.exit_code),
-            trouble: record.trouble().map(|finding| finding.code.clone()),
+            trouble: self.cluster.trouble(now, job),
             tracking_url: record
                 .endpoint
                 .as_ref()

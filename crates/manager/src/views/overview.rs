@@ -88,9 +88,17 @@ impl NodeSummary {
     }
 }
 
-fn label(view: View, id: JobId) -> Option<JobLabel> {
+pub fn label(view: View, id: JobId) -> Option<JobLabel> {
     let name = view.cluster.job(id)?.record.submission.name.clone();
     Some(JobLabel { id: view.job_name(id), name })
+}
+
+/// It is live with a warning or worse, or has failed lately.
+pub fn is_in_trouble(view: View, job: &Job) -> bool {
+    match &job.record.outcome {
+        Some(end) => end.state == JobState::Failed && view.now - end.at < FAILURE_IS_NEWS_FOR,
+        None => view.cluster.trouble(view.now, job).is_some(),
+    }
 }
 
 impl<'a> JobSummary<'a> {
@@ -101,16 +109,13 @@ impl<'a> JobSummary<'a> {
         for job in view.cluster.jobs().rev() {
             let (record, state) = (&job.record, job.record.state());
             *summary.states.entry(state).or_default() += 1;
-            if let Some(outcome) = &record.outcome {
-                let is_news = state == JobState::Failed && now - outcome.at < FAILURE_IS_NEWS_FOR;
-                summary.failed_lately.extend(is_news.then_some(job));
+            if record.outcome.is_some() {
+                summary.failed_lately.extend(is_in_trouble(view, job).then_some(job));
                 continue;
             }
             summary.running.extend((state == JobState::Running).then_some(job));
             summary.waiting.extend(view.is_waiting(job).then_some(job));
-            let trouble = record.trouble().map(|finding| finding.code.clone());
-            let trouble = trouble.or_else(|| Some(job.idleness(now)?.code));
-            summary.troubled.extend(trouble.map(|code| (job, code)));
+            summary.troubled.extend(view.cluster.trouble(now, job).map(|code| (job, code)));
         }
         summary
     }

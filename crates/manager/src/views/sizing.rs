@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use creel_api as api;
-use creel_control::{Container, Identity, Job, Remembered, Role, Savings, Sizing};
+use creel_control::{Cause, Container, Identity, Job, Remembered, Role, Savings, Sizing};
 use creel_types::{Mebibytes, Time};
 
 use super::View;
+
+const MOST_NOTABLE: usize = 50;
 
 pub fn job(view: View, job: &Job) -> api::SizedJob {
     let shown = |Sizing { request, loan, lent, savings, .. }| api::JobSizing {
@@ -31,7 +33,29 @@ pub fn job(view: View, job: &Job) -> api::SizedJob {
 
 pub fn container(view: View, container: &Container) -> api::SizedContainer {
     let reserved_mb = container.loan().map(|_| container.reserved());
-    api::SizedContainer { container: view.container_view(container), reserved_mb }
+    api::SizedContainer {
+        container: view.container_view(container),
+        reserved_mb,
+        executor: container.executor,
+        failed: container.has_failed(),
+    }
+}
+
+pub fn notable<'a>(
+    view: View,
+    all: impl Iterator<Item = &'a Container> + Clone,
+) -> Vec<api::SizedContainer> {
+    let mut found = Vec::from_iter(all.clone().filter(|it| it.has_failed()));
+    // As the findings go: the latest lack of memory, and the first of any other failure.
+    found.sort_by_key(|it| {
+        let end = it.end.as_deref().filter(|end| matches!(end.cause, Cause::OutOfMemory { .. }));
+        Reverse(end.map(|end| end.at))
+    });
+    if found.is_empty() {
+        let measured = all.filter(|it| it.peak_memory() > Mebibytes::ZERO);
+        found.extend(measured.max_by_key(|it| (it.timeline().len() > 1, it.fullness())));
+    }
+    found.into_iter().take(MOST_NOTABLE).map(|it| container(view, it)).collect()
 }
 
 pub fn remembered(Remembered { identity, profile, .. }: &Remembered) -> api::RememberedSize {

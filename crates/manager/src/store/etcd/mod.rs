@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::client::Client;
 use self::messages::{Operation, Range, Transaction};
@@ -24,6 +25,7 @@ const MOST_BYTES: usize = LARGEST_VALUE + (64 << 10);
 const PAGE: i64 = 2000;
 
 const LEADER: &str = "leader";
+const MANAGERS: &str = "managers/";
 const DATA: &str = "data/";
 /// A batch too large for one transaction is first written here in parts. `SEALED` is its commit:
 /// with it, the next leader finishes the batch, and without it, discards it.
@@ -37,6 +39,8 @@ pub struct Etcd {
     /// Before every key, so that clusters can share one etcd.
     root: String,
     lead: Option<Lead>,
+    /// Keeps the lease of our entry among the managers.
+    announcing: Option<AbortOnDropHandle<Result<()>>>,
 }
 
 struct Lead {
@@ -56,7 +60,13 @@ impl Etcd {
     /// Call it, and all its methods, from a blocking thread of a Tokio runtime.
     pub fn connect(endpoints: &[String], cluster: &str) -> Result<Self> {
         let (runtime, client) = (Handle::current(), Client::new(endpoints, LEASE)?);
-        Ok(Self { runtime, client, root: format!("/creel/{cluster}/"), lead: None })
+        Ok(Self {
+            runtime,
+            client,
+            root: format!("/creel/{cluster}/"),
+            lead: None,
+            announcing: None,
+        })
     }
 
     fn key(&self, name: &str) -> String {
@@ -220,6 +230,27 @@ impl Store for Etcd {
             self.runtime.block_on(self.recover())?;
         }
         Ok(self.lead.is_some())
+    }
+
+    fn announce(&mut self, url: &str) -> Result<()> {
+        if self.announcing.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
+            let announce = async {
+                let lease = self.client.grant(LEASE).await?.id;
+                // Under the lease's own number, so that the key is surely new.
+                let key = self.key(&format!("{MANAGERS}{lease}"));
+                let put = Operation::put(key.clone(), url.into(), Some(lease));
+                self.client.transact(Transaction::if_created(key, 0, vec![put])).await?;
+                anyhow::Ok(tokio::spawn(renew(self.client.clone(), lease)))
+            };
+            let renewing = self.runtime.block_on(announce).context("cannot reach etcd")?;
+            self.announcing = Some(AbortOnDropHandle::new(renewing));
+        }
+        Ok(())
+    }
+
+    fn managers(&mut self) -> Result<Vec<String>> {
+        let entries = self.runtime.block_on(self.read("", MANAGERS))?;
+        Ok(entries.into_iter().map(|(_, url)| url).collect())
     }
 
     fn check_lead(&mut self) -> Result<()> {
