@@ -54,10 +54,12 @@ def confirm(page, verb, **fields):
 
 
 def look(page, name):
-    """At no width does anything stick out of the window."""
+    """At no width does anything stick out of the window, or a column out of its table."""
     for width in WIDTHS:
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (name, width)
+        cut_off = "tables => tables.filter((it) => it.scrollWidth > it.clientWidth).length"
+        assert not page.locator(".scrolls").evaluate_all(cut_off), (name, width)
         if folder := os.environ.get("SCREENSHOTS"):
             page.wait_for_timeout(2000)
             for theme in ("dark", "light"):

@@ -30,10 +30,11 @@ print(spark.range(10).count(), "rows")
 """
 # What a job's own page might try, as whoever looks at it.
 MISCHIEF = """async ([api, other]) => {
+  const post = { method: "POST", credentials: "include" };
   const tries = {
     list: () => fetch(`${api}/jobs`, { credentials: "include" }),
-    kill: () => fetch(`${api}/jobs/1/kill`, { method: "POST", credentials: "include" }),
-    blind: () => fetch(`${api}/jobs/1/kill`, { method: "POST", credentials: "include", mode: "no-cors" }),
+    kill: () => fetch(`${api}/jobs/1/kill`, post),
+    blind: () => fetch(`${api}/jobs/1/kill`, { ...post, mode: "no-cors" }),
     other: () => fetch(other, { credentials: "include" }),
     pass: () => fetch(location.href.replace(/application_\\d+_\\d+/, "1")),
     frame: async () => ({ ok: Boolean(open("/").sessionStorage) }),
@@ -101,10 +102,11 @@ def test_spark_is_seen_by_its_owner_alone_through_a_failover_and_a_lost_node(net
         expect(spark.locator("body")).to_contain_text("collect at")
         spark.get_by_role("link", name="Executors").click()
         expect(spark.locator("#active-executors-table tbody tr")).to_have_count(3, timeout=90_000)
-        with spark.context.expect_page() as opened:
-            spark.get_by_role("link", name="stderr").first.click()
-        expect(opened.value.locator("body")).to_contain_text("Executor")
-        api, log_link = f"{owner.env['CREEL_URL']}/api/v1", opened.value.url
+        spark.get_by_role("link", name="stderr").first.click()
+        spark.wait_for_url("**/node/containerlogs/**")
+        expect(spark.locator("body")).to_contain_text("Executor")
+        api, log_link = f"{owner.env['CREEL_URL']}/api/v1", spark.url
+        spark.go_back()
         assert spark.evaluate(MISCHIEF, [api, log_link]) == []
     assert owner.job(bystander)["state"] == "running"
 

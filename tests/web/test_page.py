@@ -145,8 +145,7 @@ def test_a_token_signs_in_with_only_its_own_rights(cluster, page):
 
 def test_the_page_tells_the_truth_while_its_manager_falters(daemons, page):
     daemons.start()
-    ada = user(daemons, "ada")
-    visit(page, ada, "jobs/7")
+    visit(page, user(daemons, "ada"), "jobs/7")
     expect(page.locator("main")).to_contain_text("There is no job 7")
     page.goto(f"{daemons.url}/#/jobs?state=asleep&limit=-1")
     expect(card(page, "Jobs")).to_be_visible()
@@ -159,7 +158,7 @@ def test_the_page_tells_the_truth_while_its_manager_falters(daemons, page):
     manager.send_signal(signal.SIGSTOP)
     expect(banner).to_contain_text("does not answer")
     manager.send_signal(signal.SIGCONT)
-    ada.creel("run", "--name=afterwards", "--", "true")
+    daemons.creel("run", "--name=afterwards", "--", "true")
     expect(card(page, "Jobs")).to_contain_text("afterwards")
     expect(banner).to_be_hidden()
 
@@ -222,7 +221,7 @@ def test_a_dead_node_shows_its_drain_and_the_jobs_that_it_took(daemons, page):
     daemons.add_agent(LONG_HOST, "--memory=2g", "--cores=4")
     ada = user(daemons, "ada", "--admin")
     jobs = [
-        daemons.await_output(ada.detach(f"--name={name}", *flags, "--", "sh", "-c", script))
+        daemons.await_output(daemons.detach(f"--name={name}", *flags, "--", "sh", "-c", script))
         for name, flags, script in [
             ("once", [], "echo hello; sleep 600"),
             ("retried", ["--retries=1"], "echo hello; sleep 600"),
