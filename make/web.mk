@@ -13,7 +13,7 @@ lint-web: debug $(PAGE_TOOLS) ## Check the page's layout, style, and types again
 	  sh -c 'npx openapi-typescript "$$CREEL_URL/api/v1/openapi.json" -o node_modules/.cache/openapi.d.ts'
 	cd $(PAGE) && npx tsc
 
-test-web: debug $(BROWSER_TOOLS) chromium java ## Drive the page with Chromium; SCREENSHOTS=folder keeps a picture of each view
+test-web: debug $(BROWSER_TOOLS) chromium java etcd cluster-tools ## Drive the page with Chromium, as root; SCREENSHOTS=folder keeps a picture of each view
 	$(PYTEST) tests/web
 
 bench-web: build $(BROWSER_TOOLS) chromium ## Measure the page at 10,000 nodes and 100,000 jobs

@@ -61,7 +61,6 @@ def look(page, name):
         cut_off = "tables => tables.filter((it) => it.scrollWidth > it.clientWidth).length"
         assert not page.locator(".scrolls").evaluate_all(cut_off), (name, width)
         if folder := os.environ.get("SCREENSHOTS"):
-            page.wait_for_timeout(2000)
             for theme in ("dark", "light"):
                 page.emulate_media(color_scheme=theme)
                 page.screenshot(path=Path(folder, f"{name}-{width}-{theme}.png"), full_page=True)

@@ -36,10 +36,10 @@ def test_the_container_that_died_is_drawn_reaching_its_limit(ada, page, flags, p
     visit(page, ada, f"jobs/{job}")
     chart = card(page, "Memory")
     expect(chart).to_contain_text(re.compile(f"{who} on node1 outgrew.* 200 MB of its 200 MB"))
-    alarms = chart.locator("[stroke='#CC4433']")
-    expect(alarms).to_have_count(3)
-    limit, *cross = [height_of(shape) for shape in alarms.all()]
-    assert cross == pytest.approx([limit, limit], abs=2)
+    alarms = chart.locator(".ink-alarm :is(polyline, path)")
+    expect(alarms).to_have_count(2)
+    limit, cross = [height_of(shape) for shape in alarms.all()]
+    assert cross == pytest.approx(limit, abs=2)
     look(page, f"job-killed-{len(flags)}")
 
 

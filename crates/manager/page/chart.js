@@ -10,8 +10,9 @@ const policy = Reflect.get(window, "trustedTypes")?.createPolicy("chart", { crea
 
 /** @param {View} view @param {import("./api.js").Query} query @param {HTMLElement} frame */
 export async function drawChart({ subject, signal }, query, frame) {
-  const wanted = { ...query, width: frame.clientWidth };
-  const response = await request(["jobs", subject, "chart"], wanted, { signal: bounded(signal) });
+  const response = await request(["jobs", subject, "chart"], query, { signal: bounded(signal) });
   const text = await response.text().catch(fallSilent);
-  frame.replaceChildren(new DOMParser().parseFromString(policy.createHTML(text), "image/svg+xml").documentElement);
+  const image = new DOMParser().parseFromString(policy.createHTML(text), "image/svg+xml");
+  // Out of its frame, it takes the width that it is given.
+  frame.replaceChildren(...image.querySelectorAll(".plot"));
 }

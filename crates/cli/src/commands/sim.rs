@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use creel_core::Scheduler;
 use creel_sim::faults::{self, Failure, LoanTally, Tally};
 use creel_sim::replay::{PolicyName, replay_trace};
-use creel_sim::report::{Details, Report, page_with, sizing_table, tables};
+use creel_sim::report::{Details, Report, caveats, page_warning, sizing_table, tables};
 use creel_sim::workload::{MOST_NODES, Machine, Trace, alike_nodes, memory_bound_mix, read_nodes};
 use creel_types::{Mebibytes, Millicores, Resources, Time, counted};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -82,6 +82,8 @@ struct Run {
     report: Report,
     #[serde(flatten)]
     details: Details,
+    #[serde(skip)]
+    moved: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -102,8 +104,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.right_size || args.at_once {
         tables.insert(0, sizing_table(runs.iter().map(|run| (&run.report, &run.details))));
     }
+    let mut warnings = caveats::of_skipped(&reports);
+    warnings.extend(runs.iter().filter_map(|run| run.moved.clone()));
+    warnings.iter().for_each(output::note);
     if let Some(path) = &args.html {
-        std::fs::write(path, page_with(&title, &reports, &tables))
+        std::fs::write(path, page_warning(&title, &reports, &tables, &warnings))
             .with_context(|| path.display().to_string())?;
     }
     let text = tables.into_iter().map(|table| output::table_of_any_width(table.header, table.rows));
@@ -169,7 +174,8 @@ fn compare(args: &Args, trace: &Trace) -> Result<Vec<Run>> {
                 Report::new(&format!("{}{suffix}{sized}", policy.name()), workload, &replay);
             let mut details = Details::new(workload, &replay);
             details.sizing = gains;
-            runs.push(Run { report, details });
+            let moved = caveats::of_moved(&report.name, workload, &replay).filter(|_| !args.queues.is_empty());
+            runs.push(Run { report, details, moved });
         }
     }
     Ok(runs)

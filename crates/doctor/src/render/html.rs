@@ -16,7 +16,7 @@ impl Report {
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                     title { "creel doctor" }
-                    style { (PreEscaped(include_str!("report.css"))) }
+                    style { (PreEscaped(include_str!("report.css"))) (PreEscaped(creel_chart::STYLE)) }
                 }
                 body {
                     h1 { "creel doctor" }

@@ -148,7 +148,7 @@ fn a_log_s_text_stays_text_and_its_secrets_stay_unsaid() {
 fn the_page_charts_tasks_heap_and_pauses() {
     let texts = ["events/run", "text/gc"].map(|name| String::from_utf8(seed(name)).unwrap());
     let page = diagnose(&[("events", &texts[0]), ("gc.log", &texts[1])]).to_html();
-    assert_eq!(page.matches("<svg").count(), 4);
+    assert_eq!(page.matches(r#"role="img""#).count(), 4);
     assert!(!page.contains("NaN") && !page.contains("http:"));
 }
 

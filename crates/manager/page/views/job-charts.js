@@ -5,11 +5,11 @@ import { h, show } from "../dom.js";
 import { memory, roleOf, sentence, span } from "../format.js";
 import { card, legend, prose } from "../parts.js";
 
-/** @param {string} title @param {string} label */
-function panel(title, label) {
+/** @param {string} title */
+function panel(title) {
   const [key, frame, words] = [
     h("span", ""),
-    h("div", { class: "chart", role: "img", "aria-label": label }),
+    h("div", "chart"),
     h("div", ""),
   ];
   return { key, frame, words, element: card(title, key, frame, words) };
@@ -28,9 +28,9 @@ function caption(container) {
 
 /** @param {View} view */
 export function chartsPart(view) {
-  const one = panel("Memory", "One container’s memory against its limit");
-  const all = panel("All containers", "The job’s memory over time");
-  const gc = panel("Garbage collection", "Garbage collection over time");
+  const one = panel("Memory");
+  const all = panel("All containers");
+  const gc = panel("Garbage collection");
   const element = h("div", "pair", one.element, all.element, gc.element);
   let drawn = "";
   /** @param {Api["JobDetail"]} detail @param {Api["SizedContainer"] | undefined} chosen */
@@ -41,7 +41,7 @@ export function chartsPart(view) {
     all.element.hidden = timeline.length < 2 || history.length < 2;
     gc.element.hidden = timeline.length < 2 || !hasHeap;
     element.hidden = [one, all, gc].every((it) => it.element.hidden);
-    const wanted = [last?.at_ms, container?.id, container?.end, element.clientWidth].join();
+    const wanted = [last?.at_ms, container?.id, container?.end].join();
     if (drawn === wanted) return;
     /** @type {[string, string][]} */
     const heap = hasHeap ? [["heap", "Heap"]] : [];

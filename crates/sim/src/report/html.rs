@@ -1,13 +1,15 @@
 //! Reports side by side, as one page with charts that needs no script and no other file.
 
-use html_escape::encode_text as text;
+use std::collections::BTreeSet;
+
+use creel_chart::{Axis, Chart, Ink, Mark, ranks};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::tables::{Table, duration, percent, tables};
-use super::{Report, SIZES};
+use super::{Group, Report, SIZES, caveats};
 
-const STYLE: &str = include_str!("page.css");
-/// The stylesheet has a colour for each of this many runs.
-const COLOURS: usize = 8;
+const COLOURS: [&str; 8] = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#8a7d00", "#888"];
+const LOWER: &str = "lower is better";
 
 pub fn page(title: &str, reports: &[Report]) -> String {
     page_with(title, reports, &tables(reports))
@@ -15,103 +17,93 @@ pub fn page(title: &str, reports: &[Report]) -> String {
 
 /// As [`page`], ending with these tables.
 pub fn page_with(title: &str, reports: &[Report], tables: &[Table]) -> String {
-    let overall = |title, figure: fn(&Report) -> f64, label| {
-        bars(title, reports.iter().map(|report| Some(figure(report))).collect(), reports, label)
+    page_warning(title, reports, tables, &caveats::of_skipped(reports))
+}
+
+/// As [`page_with`], opening with these warnings.
+pub fn page_warning(title: &str, reports: &[Report], tables: &[Table], warnings: &[String]) -> String {
+    let queues = BTreeSet::from_iter(reports.iter().flat_map(|it| &it.by_queue).map(|it| &it.name));
+    let mean_wait = |groups: &[Group], name: &str| groups.iter().find(|it| it.name == name).map(|it| it.waits.mean_wait_s);
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            meta charset="utf-8";
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            title { "Replay of " (title) }
+            style { (PreEscaped(include_str!("page.css"))) (PreEscaped(creel_chart::STYLE)) }
+            h1 { "Replay of " (title) }
+            @for warning in warnings { p.warning role="alert" { (warning) } }
+            section {
+                @if reports.iter().any(|it| it.skipped > 0) {
+                    (figure("Jobs that never ran", LOWER, reports, |it| Some(it.skipped as f64), |it| it.to_string()))
+                }
+                (figure("Mean bounded slowdown", LOWER, reports, |it| Some(it.all.mean_bounded_slowdown), |it| format!("{it:.2}")))
+                (figure("Longest wait", LOWER, reports, |it| Some(it.all.max_wait_s), duration))
+                (figure("Utilisation", "higher is better", reports, |it| Some(it.utilization), percent))
+                (figure("Held idle", LOWER, reports, |it| Some(it.held_idle), percent))
+            }
+            h2 { "How long jobs waited" }
+            (percentiles(reports))
+            @if queues.len() > 1 {
+                h2 { "Mean wait by queue" }
+                section { @for queue in queues { (figure(queue, LOWER, reports, |it| mean_wait(&it.by_queue, queue), duration)) } }
+            }
+            h2 { "Mean wait by size" }
+            section {
+                @for (_, size) in SIZES {
+                    (figure(&format!("Jobs of {size} of the cluster"), LOWER, reports, |it| mean_wait(&it.by_size, size), duration))
+                }
+            }
+            h2 { "All figures" }
+            @for Table { header, rows } in tables {
+                table {
+                    tr { @for cell in header { th { (cell) } } }
+                    @for row in rows { tr { @for cell in row { td { (cell) } } } }
+                }
+            }
+        }
     };
-    let summary = [
-        overall("Mean bounded slowdown", |it| it.all.mean_bounded_slowdown, decimal),
-        overall("Longest wait", |it| it.all.max_wait_s, duration),
-        overall("Utilisation", |it| it.utilization, percent),
-        overall("Held idle", |it| it.held_idle, percent),
-    ];
-    let by_size = SIZES.iter().filter_map(|&(_, size)| {
-        let wait = |it: &Report| {
-            it.by_size.iter().find(|it| it.name == size).map(|it| it.waits.mean_wait_s)
-        };
-        let waits: Vec<_> = reports.iter().map(wait).collect();
-        waits
-            .iter()
-            .any(Option::is_some)
-            .then(|| bars(&format!("Jobs of {size} of the cluster"), waits, reports, duration))
-    });
-    format!(
-        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>Replay of {title}</title>\n<style>\n{STYLE}</style>\n<h1>Replay of {title}</h1>\n\
-         <section>{}</section>\n<h2>How long jobs waited</h2>\n{}\n\
-         <h2>Mean wait by size</h2>\n<section>{}</section>\n<h2>All figures</h2>\n{}\n</html>\n",
-        summary.concat(),
-        percentiles(reports),
-        by_size.collect::<String>(),
-        tables.iter().map(table).collect::<String>(),
-        title = text(title),
-    )
+    page.into_string()
 }
 
-fn decimal(value: f64) -> String {
-    format!("{value:.2}")
+fn ink(run: usize) -> Ink {
+    Ink("run", COLOURS[run % COLOURS.len()])
 }
 
-fn bars(
-    title: &str,
-    values: Vec<Option<f64>>,
-    reports: &[Report],
-    label: fn(f64) -> String,
-) -> String {
-    let longest = values.iter().flatten().fold(f64::MIN_POSITIVE, |most, &value| most.max(value));
-    let bar = |(run, (value, report)): (usize, (Option<f64>, &Report))| {
-        Some(format!(
-            "<span>{}</span><i class=\"run{}\" style=\"width:{:.1}%\"></i><b>{}</b>",
-            text(&report.name),
-            run % COLOURS,
-            value? / longest * 100.0,
-            label(value?)
-        ))
+/// A run that left jobs out says so wherever it is compared.
+fn name(report: &Report) -> String {
+    match report.skipped {
+        0 => report.name.clone(),
+        skipped => format!("{} ({skipped} never ran)", report.name),
+    }
+}
+
+fn figure(title: &str, direction: &str, reports: &[Report], amount: impl Fn(&Report) -> Option<f64>, label: fn(f64) -> String) -> Markup {
+    let names = Vec::from_iter(reports.iter().map(name));
+    let row = |(run, report)| amount(report).map(|it| (ink(run), names[run].as_str(), it, label(it)));
+    let rows = Vec::from_iter(reports.iter().enumerate().filter_map(row));
+    html! { @if !rows.is_empty() { figure { figcaption { (title) " " small { (direction) } } (ranks(&rows)) } } }
+}
+
+fn percentiles(reports: &[Report]) -> Markup {
+    let line = |(run, report): (usize, &Report)| {
+        let waits = report.wait_percentiles_s.iter().enumerate();
+        (ink(run), Mark::Line(waits.map(|(percent, &wait)| (percent as f64 / 100.0, wait)).collect()))
     };
-    let bars: String = values.into_iter().zip(reports).enumerate().filter_map(bar).collect();
-    format!("<figure><figcaption>{title}</figcaption><div class=\"bars\">{bars}</div></figure>\n")
-}
-
-/// Waits span seconds to weeks, so their axis is logarithmic.
-fn percentiles(reports: &[Report]) -> String {
-    const TICKS_S: [f64; 7] = [0.0, 10.0, 60.0, 600.0, 3600.0, 86_400.0, 30.0 * 86_400.0];
-    let top = reports.iter().map(|report| report.all.max_wait_s).fold(10.0, f64::max);
-    let x = |percent: usize| 50.0 + percent as f64 * 7.2;
-    let y = |wait: f64| 270.0 - 260.0 * wait.ln_1p() / top.ln_1p();
-    let mut shapes = String::new();
-    for wait in TICKS_S.into_iter().filter(|&wait| wait <= top) {
-        let (y, label) = (y(wait), duration(wait));
-        shapes += &format!(
-            "<path d=\"M50 {y:.1}H770\"/><text x=\"8\" y=\"{:.1}\">{label}</text>",
-            y + 4.0
-        );
-    }
-    for percent in (0..=100).step_by(20) {
-        shapes += &format!("<text x=\"{}\" y=\"290\">{percent}%</text>", x(percent) - 12.0);
-    }
-    let mut legend = String::new();
-    for (run, report) in reports.iter().enumerate() {
-        let points = report.wait_percentiles_s.iter().enumerate();
-        let points: String =
-            points.map(|(percent, &wait)| format!("{:.1},{:.1} ", x(percent), y(wait))).collect();
-        shapes += &format!("<polyline class=\"run{}\" points=\"{points}\"/>", run % COLOURS);
-        legend += &format!(" <i class=\"run{}\"></i>{}", run % COLOURS, text(&report.name));
-    }
-    format!(
-        "<figure><figcaption>The wait that each share of the jobs stayed within:{legend}</figcaption>\
-         <svg viewBox=\"0 0 800 300\" role=\"img\" aria-label=\"Wait by percentile\">{shapes}</svg></figure>"
-    )
-}
-
-fn table(Table { header, rows }: &Table) -> String {
-    let row = |cells: &[String], tag: &str| {
-        let cells: String =
-            cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", text(cell))).collect();
-        format!("<tr>{cells}</tr>\n")
+    let chart = Chart {
+        name: "Wait by percentile",
+        x: Axis::share(1.0),
+        y: Axis::waits(reports.iter().map(|report| report.all.max_wait_s).fold(0.0, f64::max)),
+        height: 240,
+        marks: reports.iter().enumerate().map(line).collect(),
     };
-    format!(
-        "<table>\n{}{}</table>\n",
-        row(header, "th"),
-        rows.iter().map(|it| row(it, "td")).collect::<String>()
-    )
+    html! {
+        figure {
+            figcaption { "The wait that each share of the jobs stayed within " small { (LOWER) } }
+            (chart.svg())
+            @for (run, report) in reports.iter().enumerate() {
+                p.key { i style={ "background:" (ink(run).1) } {} (name(report)) }
+            }
+        }
+    }
 }

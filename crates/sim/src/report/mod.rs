@@ -1,5 +1,6 @@
 //! The figures of a replay.
 
+pub mod caveats;
 mod html;
 mod tables;
 
@@ -11,7 +12,7 @@ use serde::Serialize;
 
 use crate::replay::{Fate, Gains, Replay};
 use crate::workload::{TraceJob, Workload};
-pub use html::{page, page_with};
+pub use html::{page, page_warning, page_with};
 pub use tables::{Table, sizing_table, tables};
 
 /// Jobs shorter than this count as this long, so that they do not swamp the mean slowdown.
