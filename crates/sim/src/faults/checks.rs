@@ -19,6 +19,7 @@ impl World<'_> {
     pub fn check_books(&self) -> Checked {
         let faults = self.cluster.audit(self.now);
         require(faults.is_empty(), Invariant::Books, || self.stamp(faults.join("; ")))?;
+        self.flows.check(&self.cluster, self.now)?;
         for (&id, plan) in &self.plans {
             let job = self.cluster.job(id);
             require(job.is_some(), Invariant::Durability, || {
@@ -74,9 +75,11 @@ impl World<'_> {
 
     fn check_explanation(&mut self, id: JobId, has_started: bool, is_tested: bool) -> Checked {
         let Some(why) = self.cluster.scheduler().explain(self.now, id) else {
-            return require(has_started, Invariant::Explanation, || {
-                self.stamp(format!("job {id} waits with no reason"))
-            });
+            return require(
+                has_started || self.flows.paused.contains(&id),
+                Invariant::Explanation,
+                || self.stamp(format!("job {id} waits with no reason")),
+            );
         };
         if is_tested {
             self.tally.explanations_tested += 1;
@@ -159,6 +162,7 @@ impl World<'_> {
         let own_doing = [
             "time-limit",
             "killed",
+            "dependency-failed",
             "gang-cannot-start",
             "larger-than-any-node",
             "larger-than-queue",

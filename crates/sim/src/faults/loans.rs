@@ -89,7 +89,15 @@ fn sweep(rng: &mut Rng) -> Plan {
         ..Submission::new("ann", "sweep", work)
     };
     let run_time = if is_long { Span::minutes(9) } else { Span::seconds(pick(rng, [3, 10])) };
-    Plan { submission, run_time, workers, worker, rounds: 1, preferred_host: None }
+    Plan {
+        submission,
+        run_time,
+        workers,
+        worker,
+        rounds: 1,
+        preferred_host: None,
+        steps: Default::default(),
+    }
 }
 
 impl World<'_> {

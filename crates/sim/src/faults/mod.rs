@@ -4,6 +4,7 @@
 mod agent;
 mod checks;
 mod clocks;
+mod flows;
 mod loans;
 mod master;
 mod properties;
@@ -25,6 +26,8 @@ use world::World;
 const REPLAYED: u64 = 8;
 /// One in this many also tries the default policy on a cluster that is never out of work.
 const BUSY: u64 = 8;
+/// One in this many is played again with dependencies, caps on running copies, and pauses.
+const WITH_FLOWS: u64 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -38,7 +41,7 @@ pub enum Invariant {
     /// Once faults stop, every feasible job finishes, and no stream of work starves one.
     Liveness,
     Promise,
-    /// No acknowledged job is lost, and none succeeds without having run.
+    /// No acknowledged job is lost, none succeeds without having run, and none runs out of turn.
     Durability,
     Determinism,
     NoPanic,
@@ -120,7 +123,10 @@ impl std::ops::AddAssign for Tally {
 pub fn simulate(seed: u64) -> Result<Tally, Failure> {
     let failure =
         |Broken(invariant, problem), history| Failure { seed, invariant, problem, history };
-    let (tally, _) = play_or_shrink(&Script::generate(seed))?;
+    let (mut tally, _) = play_or_shrink(&Script::generate(seed))?;
+    if seed.is_multiple_of(WITH_FLOWS) {
+        tally += play_or_shrink(&Script::generate(seed).with_flows())?.0;
+    }
     let case = reference::Case::generate(seed);
     let reference_grants = without_panic(|| case.compare()).map_err(|broken| {
         let with = |jobs: &[_]| reference::Case { jobs: jobs.to_vec(), ..case.clone() };
@@ -128,7 +134,7 @@ pub fn simulate(seed: u64) -> Result<Tally, Failure> {
             shrink(case.jobs.clone(), broken, |jobs| without_panic(|| with(jobs).compare()).err());
         failure(broken, with(&jobs).describe())
     })?;
-    let mut tally = Tally { reference_grants, ..tally };
+    tally.reference_grants = reference_grants;
     if seed.is_multiple_of(BUSY) {
         let load = properties::Load::generate(seed);
         tally += without_panic(|| load.play()).map_err(|broken| {

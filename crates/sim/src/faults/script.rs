@@ -7,6 +7,8 @@ use creel_types::node::{NodeInfo, capability};
 use creel_types::{Mebibytes, Millicores, Resources, Span, Time};
 use fastrand::Rng;
 
+use super::flows::Steps;
+
 pub const LEAVES: [&str; 3] = ["a", "x", "y"];
 pub const LABEL: &str = "ssd";
 /// One seed in this many has hundreds of nodes, and jobs to match.
@@ -34,6 +36,8 @@ pub enum Action {
     Kill(usize),
     Move(usize, &'static str),
     Prioritize(usize, i32),
+    /// With `false`, resumes it.
+    Pause(usize, bool),
     Blacklist {
         job: usize,
         node: usize,
@@ -66,6 +70,7 @@ pub struct Plan {
     pub worker: Resources,
     pub rounds: u32,
     pub preferred_host: Option<String>,
+    pub steps: Steps,
 }
 
 impl Script {
@@ -145,6 +150,9 @@ impl Plan {
             time_limit.map(|limit| format!("limit {limit}")),
             label.clone(),
             self.preferred_host.clone(),
+            self.submission.flow.max_running.map(|most| format!("{most} at a time")),
+            (self.steps.after.len() + self.steps.after_any.len() > 0)
+                .then(|| format!("{:?}", self.steps)),
         ];
         let flags = flags.into_iter().flatten().collect::<Vec<String>>().join(", ");
         let queue = queue.as_deref().unwrap_or_default();
@@ -263,7 +271,7 @@ fn plan(rng: &mut Rng, nodes: &[NodeInfo], limits: u32) -> Plan {
         label: like.labels.first().filter(|_| one_in(rng, 3)).cloned(),
         ..Submission::new(pick(rng, ["ann", "bob"]), pick(rng, ["etl", "fit"]), work)
     };
-    Plan { submission, run_time, workers, worker, rounds, preferred_host }
+    Plan { submission, run_time, workers, worker, rounds, preferred_host, steps: Steps::default() }
 }
 
 fn fault(rng: &mut Rng, jobs: usize, nodes: usize) -> Action {

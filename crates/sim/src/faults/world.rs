@@ -11,6 +11,7 @@ use fastrand::Rng;
 
 use super::agent::{Agent, Message};
 use super::clocks::ManagerClock;
+use super::flows::Flows;
 use super::loans::{LoanTally, Loans};
 use super::master::Master;
 use super::runs::Runs;
@@ -73,6 +74,7 @@ pub struct World<'a> {
     pub now: Time,
     pub runs: Runs,
     pub loans: Loans,
+    pub flows: Flows,
     clock: ManagerClock,
     /// The containers that ran through an overrated outage. Starts that were promised on their
     /// time limits are late by as much.
@@ -102,6 +104,7 @@ impl<'a> World<'a> {
         let mut world = Self {
             runs: Runs::default(),
             loans: Loans::default(),
+            flows: Flows::default(),
             clock: ManagerClock::new(&mut host_rng),
             mistimed: Vec::new(),
             script,
@@ -257,6 +260,7 @@ impl<'a> World<'a> {
     }
 
     fn order(&mut self, node: usize, effect: Effect) -> Checked {
+        self.flows.check_effect(&effect)?;
         let granted = match &effect {
             Effect::Launch { terms, .. } | Effect::Reserve { terms, .. } => {
                 self.cluster.container(terms.container)
@@ -299,6 +303,7 @@ impl<'a> World<'a> {
             Action::Prioritize(job, priority) => {
                 _ = self.cluster.set_priority(now, id(job), *priority)
             }
+            Action::Pause(job, is_paused) => self.set_paused(id(job), *is_paused),
             Action::Blacklist { job, node } => self.blacklist(id(job), Some(*node)),
             Action::Disconnect { node, span, reboots } => self.disconnect(*node, *span, *reboots),
             Action::Drain { node, within } => {
@@ -330,7 +335,13 @@ impl<'a> World<'a> {
         require(!self.plans.contains_key(&id), Invariant::Durability, || {
             format!("job id {id} came twice")
         })?;
-        if self.cluster.submit(self.now, id, plan.submission.clone()).is_ok() {
+        let known =
+            |jobs: &[usize]| jobs.iter().filter_map(|it| self.ids.get(it).copied()).collect();
+        let mut submission = plan.submission.clone();
+        submission.flow.after = known(&plan.steps.after);
+        submission.flow.after_any = known(&plan.steps.after_any);
+        if self.cluster.submit(self.now, id, submission.clone()).is_ok() {
+            self.flows.submitted(id, submission.flow);
             self.ids.insert(job, id);
             self.plans.insert(id, plan);
             self.tally.jobs += 1;
@@ -361,7 +372,19 @@ impl<'a> World<'a> {
         Ok(())
     }
 
+    fn set_paused(&mut self, id: JobId, is_paused: bool) {
+        if self.cluster.set_paused(self.now, id, is_paused).is_ok() {
+            _ = if is_paused {
+                self.flows.paused.insert(id)
+            } else {
+                self.flows.paused.remove(&id)
+            };
+            self.promises.remove(&id);
+        }
+    }
+
     fn heal(&mut self) {
+        self.flows.paused.clone().into_iter().for_each(|id| self.set_paused(id, false));
         for node in 0..self.agents.len() {
             self.agents[node].away_until = self.now;
             self.connect(node);
