@@ -47,8 +47,8 @@ etcd:
 	@command -v etcd >/dev/null || scripts/install.sh etcd-server "etcd"
 
 kdc:
-	@PATH="$$PATH:/usr/sbin"; for tool in krb5kdc kadmin.local kinit curl; do command -v $$tool >/dev/null \
-	  || scripts/install.sh "krb5-kdc krb5-admin-server krb5-user curl" "MIT Kerberos with its KDC, and curl" || exit; done
+	@PATH="$$PATH:/usr/sbin"; for tool in krb5kdc kadmin.local kinit curl openssl; do command -v $$tool >/dev/null \
+	  || scripts/install.sh "krb5-kdc krb5-admin-server krb5-user curl openssl" "MIT Kerberos with its KDC, curl and openssl" || exit; done
 
 java:
 	@command -v javac >/dev/null || scripts/install.sh default-jdk-headless "a JDK, version 17 or 21"

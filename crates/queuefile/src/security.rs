@@ -10,6 +10,7 @@ pub const RPC_PROTECTION: &str = "hadoop.rpc.protection";
 pub const NAME_RULES: &str = "hadoop.security.auth_to_local";
 pub const MANAGER_PRINCIPAL: &str = "yarn.resourcemanager.principal";
 pub const NODE_PRINCIPAL: &str = "yarn.nodemanager.principal";
+pub const DEFAULT_FILE_SYSTEM: &str = "fs.defaultFS";
 
 #[derive(Debug, Default)]
 pub struct SecuritySettings(BTreeMap<&'static str, String>);
@@ -27,7 +28,8 @@ impl SecuritySettings {
                 added.map_err(|error| error.in_file(&path))?;
             }
         }
-        let keys = [RPC_PROTECTION, NAME_RULES, MANAGER_PRINCIPAL, NODE_PRINCIPAL];
+        let keys =
+            [RPC_PROTECTION, NAME_RULES, MANAGER_PRINCIPAL, NODE_PRINCIPAL, DEFAULT_FILE_SYSTEM];
         let setting = |key| Some((key, properties.peek(key)?.trim().to_string()));
         Ok(Self(keys.into_iter().filter_map(setting).filter(|it| !it.1.is_empty()).collect()))
     }

@@ -162,8 +162,8 @@ fn explain(error: &anyhow::Error, Address { scheme, authority, .. }: &Address) -
     match error.downcast_ref() {
         _ if lacks_token => format!(
             "{scheme}://{authority} is secured, and the job has no live delegation token for it; \
-             run kinit before submitting, and with Spark name it in \
-             spark.kerberos.access.hadoopFileSystems"
+             with Spark, run kinit and name it in spark.kerberos.access.hadoopFileSystems; \
+             `creel run` has no tokens, so stage its files elsewhere"
         ),
         Some(HdfsError::FatalRPCError(class, why) | HdfsError::RPCError(class, why)) => {
             let class = class.rsplit(['.', '$']).next().unwrap_or(class);

@@ -40,12 +40,13 @@ pub fn prepare(
         let merge = |theirs: Option<&[u8]>| site_xml::merge(theirs, &security, &[]);
         ours.push(merged(hadoop_base.as_deref(), "core-site.xml", merge)?);
     }
+    let staging = cluster.stages_locally(hadoop_base.as_deref()).then(|| home.join("staging"));
     let hadoop = lay_over(home, hadoop_base, &ours)?;
     let spark_base = base_folder(
         variable("SPARK_CONF_DIR").or_else(|| Some(variable("SPARK_HOME")?.join("conf"))),
     );
     let defaults = merged(spark_base.as_deref(), "spark-defaults.conf", |theirs| {
-        Ok(cluster.spark_defaults(home, theirs))
+        Ok(cluster.spark_defaults(staging.as_deref(), theirs))
     })?;
     let their_script = own_file(spark_base.as_deref(), spark_env::NAME);
     let script = (spark_env::NAME, spark_env::script(their_script.as_deref(), &login.url)?);

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use creel_api::{Client, Security};
 use creel_kerberos::{Context as Proof, Login, Mechanism, Principal};
+use creel_queuefile::security::{DEFAULT_FILE_SYSTEM, SecuritySettings};
 
 pub type Property = (String, String);
 
@@ -106,17 +107,26 @@ impl Cluster {
         all
     }
 
+    /// On one machine, a folder does for staging. Kerberos comes with an HDFS to stage on, if any.
+    pub(super) fn stages_locally(&self, hadoop: Option<&Path>) -> bool {
+        let theirs = hadoop.filter(|_| self.principal.is_some()).map(SecuritySettings::read);
+        let theirs = theirs.and_then(Result::ok).unwrap_or_default();
+        self.local && theirs.get(DEFAULT_FILE_SYSTEM).is_none_or(|it| it.starts_with("file:"))
+    }
+
     /// Of two equal keys the later wins, so the user's file goes between our defaults and addresses.
-    pub(super) fn spark_defaults(&self, home: &Path, theirs: Option<&[u8]>) -> Vec<u8> {
+    pub(super) fn spark_defaults(&self, staging: Option<&Path>, theirs: Option<&[u8]>) -> Vec<u8> {
         let mut before = format!("# Written by `creel env`.\n{SPARK_DEFAULTS}");
         if self.spark_on_nodes {
             before += "# Spark is on every node, so its jars are not copied.\nspark.yarn.jars local:${env:SPARK_HOME}/jars/*\n";
         }
         if self.local {
             before += "spark.yarn.appMasterEnv.SPARK_LOCAL_IP 127.0.0.1\n";
+        }
+        if let Some(staging) = staging {
             before += &format!(
                 "spark.yarn.stagingDir file://{}\n",
-                home.join("staging").display().to_string().replace('\\', "\\\\")
+                staging.display().to_string().replace('\\', "\\\\")
             );
         }
         // A spark-env.sh may point HADOOP_CONF_DIR elsewhere, so the addresses stand here too.

@@ -15,6 +15,7 @@ use tonic_prost::ProstCodec;
 use super::messages::*;
 use crate::lock;
 
+const TLS: &str = "https://";
 const AUTHORITY: &str = "CREEL_ETCD_CA";
 const CERTIFICATE: &str = "CREEL_ETCD_CERT";
 const KEY: &str = "CREEL_ETCD_KEY";
@@ -22,6 +23,7 @@ const KEY: &str = "CREEL_ETCD_KEY";
 #[derive(Clone)]
 pub struct Client {
     channel: Channel,
+    has_tls: bool,
     login: Option<Login>,
     session: Arc<Mutex<Option<AsciiMetadataValue>>>,
 }
@@ -30,7 +32,7 @@ impl Client {
     /// Each member is `host:port`, with `https://` before it for TLS.
     pub fn new(members: &[String], patience: Duration) -> Result<Self> {
         let endpoint = |member: &String| {
-            let endpoint = match member.starts_with("https://") {
+            let endpoint = match member.starts_with(TLS) {
                 true => Endpoint::from_shared(member.clone())?.tls_config(tls()?)?,
                 false => {
                     let unused = [AUTHORITY, CERTIFICATE, KEY].into_iter().find(is_set);
@@ -51,7 +53,8 @@ impl Client {
             anyhow::Ok(Login { user: user.into(), password: password.into() })
         });
         let channel = Channel::balance_list(endpoints.into_iter());
-        Ok(Self { channel, login: login.transpose()?, session: Arc::default() })
+        let has_tls = members.iter().any(|member| member.starts_with(TLS));
+        Ok(Self { channel, has_tls, login: login.transpose()?, session: Arc::default() })
     }
 
     pub async fn range(&self, range: Range) -> Result<Page> {
@@ -81,6 +84,7 @@ impl Client {
         Q: Message + Clone + 'static,
         A: Message + Default + 'static,
     {
+        let in_words = |status| self.in_words(status);
         let Some(login) = &self.login else {
             return self.send(method, question, None).await.map_err(in_words);
         };
@@ -96,6 +100,18 @@ impl Client {
         let session = Some(token.parse()?);
         lock(&self.session).clone_from(&session);
         self.send(method, question, session).await.map_err(in_words)
+    }
+
+    /// A server that dislikes our certificate may only hang up.
+    fn in_words(&self, status: Status) -> anyhow::Error {
+        let causes = std::iter::successors(std::error::Error::source(&status), |it| it.source());
+        match causes.last() {
+            Some(cause) if self.has_tls => {
+                anyhow!("{cause}; check {AUTHORITY}, {CERTIFICATE} and {KEY}")
+            }
+            Some(cause) => anyhow!("{cause}"),
+            None => anyhow!("{}", status.message()),
+        }
     }
 
     async fn send<Q: Message + 'static, A: Message + Default + 'static>(
@@ -115,15 +131,6 @@ impl Client {
 
 fn has_lapsed(status: &Status) -> bool {
     status.code() == Code::Unauthenticated || status.message().contains("auth store is old")
-}
-
-fn in_words(status: Status) -> anyhow::Error {
-    let causes = std::iter::successors(std::error::Error::source(&status), |it| it.source());
-    let words = causes.last().map_or(status.message().into(), ToString::to_string);
-    match words.to_lowercase().contains("certificate") {
-        true => anyhow!("{words}; check {AUTHORITY}, {CERTIFICATE} and {KEY}"),
-        false => anyhow!(words),
-    }
 }
 
 fn is_set(name: &&str) -> bool {
