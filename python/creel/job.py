@@ -5,7 +5,8 @@ import codecs
 import collections
 import sys
 import time
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, cast
@@ -159,6 +160,7 @@ class Job:
         *,
         failed: bool = False,
         dependents: bool = False,
+        after: "Iterable[Job]" = (),
         memory: str | None = None,
         cores: float | None = None,
         time_limit: Duration | None = None,
@@ -171,6 +173,7 @@ class Job:
         body = {
             "failed": failed,
             "dependents": dependents,
+            "after": [job.application_id for job in after],
             "memory_mb": _optional(units.mebibytes, memory),
             "millicores": _optional(units.millicores, cores),
             "time_limit_ms": _optional(units.milliseconds, time_limit),
@@ -180,6 +183,9 @@ class Job:
             "max_running": max_running,
         }
         answer = self._call("POST", "/jobs/{id}/rerun", body=body, may_repeat=False)
+        if dependents:
+            for note in answer.get("notes", []):
+                warnings.warn(note, stacklevel=2)
         job = Job(self._connection, answer)
         job.dependents = [Job(self._connection, it) for it in answer["dependents"]]
         return job

@@ -119,6 +119,9 @@ def test_two_broken_steps_are_mended_in_either_order(cluster, tmp_path):
     cluster.creel("rerun", *{left, right} - {culprit}, "--dependents")
     cluster.creel("rerun", culprit, "--dependents")
     assert (tmp_path / "joined").exists()
+    doomed = cluster.detach("--after", left, "--", "echo", "ran")
+    stand_in = cluster.detach("--", "true")
+    assert cluster.creel("rerun", doomed, "--after", stand_in).stdout == "ran\n"
 
 
 def test_indices_pick_copies_and_a_rerun_may_be_larger(cluster):
@@ -210,10 +213,12 @@ def test_another_user_can_use_none_of_it(cluster):
     )
     ada.creel("run", "--", "sh", "-c", "exit 1 # hunter2", check=False)
     live = ada.detach("--", "sh", "-c", "sleep 600 # hunter2")
+    bob.creel("wait", own := bob.detach("--", "true"))
     for command in [
         ["run", "--after", live, "--", "true"],
         ["run", "--after-any", "1", "--", "true"],
         ["rerun", "1"],
+        ["rerun", own, "--after", live],
         ["update", live, "--priority=1"],
         ["pause", live],
         ["resume", live],
@@ -224,7 +229,7 @@ def test_another_user_can_use_none_of_it(cluster):
     for job in ("1", live):
         assert "hunter2" in ada.creel("job", job).stdout
         assert "hunter2" not in bob.creel("job", "--json", job).stdout
-    assert [it["state"] for it in ada.json("jobs")] == ["failed", "running"]
+    assert [it["state"] for it in ada.json("jobs")] == ["failed", "running", "succeeded"]
 
 
 @pytest.fixture

@@ -128,6 +128,8 @@ pub struct Rerun {
     pub failed: bool,
     /// Also the jobs that its failure doomed, in their old order.
     pub dependents: bool,
+    /// Jobs to wait for, in place of those that it waited for in vain.
+    pub after: Vec<String>,
     pub memory_mb: Option<Mebibytes>,
     pub millicores: Option<Millicores>,
     pub time_limit_ms: Option<Span>,

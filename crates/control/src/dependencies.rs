@@ -107,6 +107,9 @@ impl Cluster {
 
     fn doom(&mut self, now: Time, id: JobId, Failure { doom, message }: Failure) {
         self.job_to_save(id).record.standing.doom = Some(doom);
+        if self.job(doom.step).is_some_and(|step| !step.record.standing.has_doomed) {
+            self.job_to_save(doom.step).record.standing.has_doomed = true;
+        }
         let remedy = format!("`creel why {}` says what went wrong.", doom.origin);
         let outcome = Outcome::new(now, JobState::Failed, "dependency-failed", message, remedy);
         self.end_job(now, id, outcome);

@@ -31,11 +31,15 @@ impl Cluster {
         })
     }
 
-    /// It was accepted once, so it is not refused now.
+    /// It was accepted once, so it is not refused now. It counts as restored only if it would be,
+    /// since a restored job's later requests are not held to its queue's limits.
     pub(crate) fn enter_line(&mut self, now: Time, id: JobId) {
-        let record = &self.jobs[&id].record;
-        let spec = JobSpec { restored: true, ..record.spec() };
-        if let Err(rejected) = record.submit(&mut self.scheduler, now, spec) {
+        let (record, scheduler) = (&self.jobs[&id].record, &mut self.scheduler);
+        let is_routed = scheduler.route(&record.spec()).is_ok_and(|it| it.path == record.queue());
+        if !(is_routed && record.submit(scheduler, now, record.spec()).is_ok())
+            && let Err(rejected) =
+                record.submit(scheduler, now, JobSpec { restored: true, ..record.spec() })
+        {
             return self.end_job(now, id, Outcome::refused(now, &rejected.into()));
         }
         let queue = self.scheduler.job(now, id).map(|status| status.queue);

@@ -8,7 +8,7 @@ use crate::*;
 impl Cluster {
     pub(crate) fn add_commands(&self, now: Time, job: &Job, why: &mut Why) {
         let commands = match &job.record.outcome {
-            Some(outcome) => Vec::from_iter(self.to_run_again(job, outcome)),
+            Some(outcome) => Vec::from_iter(self.to_run_again(job, outcome, &why.remedy)),
             None => self.to_start_sooner(now, job, why),
         };
         for command in commands {
@@ -17,9 +17,15 @@ impl Cluster {
         }
     }
 
-    fn to_run_again(&self, job: &Job, outcome: &Outcome) -> Option<String> {
+    fn to_run_again(&self, job: &Job, outcome: &Outcome, words: &str) -> Option<String> {
         if let Some(origin) = job.record.standing.doom.and_then(|doom| self.job(doom.origin)) {
-            return Some(format!("Once that is mended: `{} --dependents`", rerun(origin)?));
+            return Some(match rerun(origin) {
+                Some(rerun) => format!("Once that is mended: `{rerun}`"),
+                None => String::from(
+                    "Submit that job again, and then rerun the first that waited for it with \
+                     --dependents and the new job as --after.",
+                ),
+            });
         }
         let record = &job.record;
         let longer = || typed(record.submission.time_limit.unwrap_or_default() * 2);
@@ -39,7 +45,10 @@ impl Cluster {
             "out-of-memory" | "killed-for-memory" => {
                 let had = record.grown(Role::Worker, record.submission.work.members()?.1).memory;
                 let most = self.scheduler.largest_container(None)?.memory;
-                let more = Some((had * 2).min(most)).filter(|&more| more > had)?;
+                let advised = words.split_once("--memory ").and_then(|(_, rest)| {
+                    rest.split(|it: char| !it.is_alphanumeric()).next()?.parse().ok()
+                });
+                let more = advised.or(Some((had * 2).min(most)).filter(|&more| more > had))?;
                 Some(format!("With more memory: `{rerun} --memory {}`", more.as_setting()))
             }
             _ => Some(format!("Once that is mended: `{rerun}`")),
@@ -121,7 +130,8 @@ fn rerun(job: &Job) -> Option<String> {
     let Job { record, .. } = job;
     let has_done_some = job.copy_progress().is_some_and(|it| it.succeeded > 0);
     let part = if has_done_some && !record.submission.gang { " --failed" } else { "" };
-    record.submission.work.is_native().then(|| format!("creel rerun {}{part}", record.id))
+    let more = if record.standing.has_doomed { " --dependents" } else { "" };
+    record.submission.work.is_native().then(|| format!("creel rerun {}{part}{more}", record.id))
 }
 
 /// As one word.

@@ -38,11 +38,10 @@ fn pause_after(failures: u32) -> Span {
     Span(FIRST_PAUSE.0 << failures.saturating_sub(1).min(u16::BITS)).min(LONGEST_PAUSE)
 }
 
-/// There is no reason to wait where the next try has another node, or more memory.
+/// Waiting cures neither a lack of memory nor a bad node.
 pub(crate) fn pause_for_copy(cause: Cause, failures: u32) -> Span {
     match cause {
-        Cause::Exited(Exit::Code(_) | Exit::Signal(_) | Exit::Stalled)
-        | Cause::OutOfMemory { replaced_by: None, .. } => pause_after(failures),
+        Cause::Exited(Exit::Code(_) | Exit::Signal(_) | Exit::Stalled) => pause_after(failures),
         _ => Span::ZERO,
     }
 }

@@ -25,6 +25,9 @@ pub struct Args {
     /// Also the jobs that its failure doomed, each after the new run of what it waited for
     #[arg(long)]
     dependents: bool,
+    /// Wait for these jobs in place of those that it waited for in vain
+    #[arg(long, value_name = "JOB", value_delimiter = ',')]
+    after: Vec<String>,
     /// For each copy
     #[arg(long)]
     memory: Option<Mebibytes>,
@@ -50,6 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let OneJob { job, target, format } = args.job;
     let mut rerun = Rerun::default();
     (rerun.failed, rerun.dependents) = (args.failed, args.dependents);
+    rerun.after = args.after;
     (rerun.memory_mb, rerun.millicores) = (args.memory, args.cores);
     (rerun.time_limit_ms, rerun.queue, rerun.priority) =
         (args.time_limit, args.queue, args.priority);

@@ -51,6 +51,8 @@ pub struct Standing {
     /// When the last job that it waited for ended.
     pub released: Option<Time>,
     pub doom: Option<Doom>,
+    /// Its failure was the end of others.
+    pub has_doomed: bool,
     /// Of a native job that has settled.
     pub tally: Option<Tally>,
 }

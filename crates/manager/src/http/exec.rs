@@ -11,16 +11,16 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONNECTION, UPGRADE};
 use axum::response::{IntoResponse, Response};
+use creel_api as api;
 use creel_api::exec::{self, Choice};
 use creel_api::link::extended::Order;
-use creel_api::{self as api};
 use creel_control::{Container, Job, Refused, Role};
 use creel_types::ContainerId;
 use creel_types::node::capability;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::copy_bidirectional;
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
 use super::reply::{Encoded, NamedJob, Params, bad_request};
@@ -30,22 +30,35 @@ use crate::term::Term;
 
 const NODE_PATIENCE: Duration = Duration::from_secs(10);
 const MOST_LISTED: usize = 5;
+/// Each takes a process and open files from a node's agent.
+const MOST_OF_A_USER: usize = 64;
 
-/// Callers whose nodes have yet to call back, by a number that only that node is told.
 #[derive(Clone, Default)]
-pub struct Sessions(Arc<Mutex<HashMap<u64, oneshot::Sender<OnUpgrade>>>>);
+pub struct Sessions {
+    /// Callers whose nodes have yet to call back, by a number that only that node is told.
+    waiting: Arc<Mutex<HashMap<u64, oneshot::Sender<OnUpgrade>>>>,
+    places: Arc<Mutex<HashMap<String, Arc<Semaphore>>>>,
+}
 
 impl Sessions {
     /// Takes a node's call.
     pub fn answer(&self, session: u64, request: Request) -> Encoded {
-        let caller = lock(&self.0).remove(&session);
+        let caller = lock(&self.waiting).remove(&session);
         let joined = caller.and_then(|caller| caller.send(hyper::upgrade::on(request)).ok());
         joined.map(|()| switch()).ok_or_else(|| bad_request("nobody waits for that session"))
     }
 
+    fn place_for(&self, user: &str) -> Result<OwnedSemaphorePermit, Refused> {
+        let all = || Semaphore::new(MOST_OF_A_USER).into();
+        let places = lock(&self.places).entry(user.into()).or_insert_with(all).clone();
+        places.try_acquire_owned().map_err(|_| {
+            cannot(format!("you have {MOST_OF_A_USER} commands in containers already; end some"))
+        })
+    }
+
     fn open(&self) -> (u64, oneshot::Receiver<OnUpgrade>) {
         let (session, (caller, call)) = (rand::random(), oneshot::channel());
-        let mut sessions = lock(&self.0);
+        let mut sessions = lock(&self.waiting);
         sessions.retain(|_, caller| !caller.is_closed());
         sessions.insert(session, caller);
         (session, call)
@@ -83,7 +96,7 @@ pub async fn exec(
         return Err(bad_request("this route is for `creel exec`"));
     }
     let silent = || cannot(format!("the agent of {node} does not answer; see `creel nodes`"));
-    let (session, call) = sessions.open();
+    let (place, (session, call)) = (sessions.place_for(&caller.user)?, sessions.open());
     link.ok_or_else(silent)?.send(Order::Exec { session, container });
     let of_node =
         timeout(NODE_PATIENCE, call).await.ok().and_then(Result::ok).ok_or_else(silent)?;
@@ -98,6 +111,7 @@ pub async fn exec(
             _ = term.site.access.revocation(&caller) => {}
             () = term.ended.cancelled() => {}
         }
+        drop(place);
     });
     Ok(switch())
 }

@@ -6,8 +6,8 @@ use axum::Json;
 use axum::extract::State;
 use creel_api as api;
 use creel_api::link::Program;
-use creel_control::{Job, JobRecord, Refused, Reruns, Submission, Work};
-use creel_types::{Indices, JobId, Time};
+use creel_control::{Flow, Job, JobRecord, Refused, Reruns, Submission, Work};
+use creel_types::{Indices, JobId, JobState, Time};
 
 use super::reply::{Body, NamedJob, Reply};
 use super::submissions::take_in;
@@ -34,6 +34,8 @@ pub async fn rerun(
 ) -> Reply<api::Reran> {
     let (viewer, with_dependents) = (by.clone(), wanted.dependents);
     let plan = term.readers.try_read(move |view| plan(view, &viewer, id, with_dependents)).await?;
+    let after = wanted.after.iter().map(|name| term.site.parse_job(name.trim()));
+    let after = Flow { after: after.collect::<Result<_, _>>()?, ..Flow::default() };
     let part = match wanted.failed {
         true => Some(unfinished(&term, &plan.jobs[0]).await?),
         false => None,
@@ -48,7 +50,11 @@ pub async fn rerun(
     })?;
     let reran = term.engine.try_call(move |state, now| {
         let mut submitted = Vec::new();
-        let first = |job: &mut Submission| change(job, wanted, part);
+        state.view(now).check_steps(&by, &after)?;
+        let first = |view: View, job: &mut Submission| {
+            redirect(view, &mut job.flow, &after.after);
+            change(job, wanted, part)
+        };
         let reran = submit(state, now, &by, (plan, programs), first, &mut submitted);
         if reran.is_err() {
             let message = "It was withdrawn, since a job that was to follow it was refused.";
@@ -110,6 +116,16 @@ async fn unfinished(term: &Term, job: &JobRecord) -> Result<Indices, Refused> {
     }
 }
 
+fn redirect(view: View, flow: &mut Flow, after: &[JobId]) {
+    let is_lost = |&step: &JobId| {
+        view.job(step)
+            .is_ok_and(|it| matches!(it.record.state(), JobState::Failed | JobState::Killed))
+    };
+    if !after.is_empty() {
+        flow.after = flow.after.iter().filter(|it| !is_lost(it)).chain(after).copied().collect();
+    }
+}
+
 fn change(job: &mut Submission, wanted: api::Rerun, part: Option<Indices>) {
     if let Work::Native { resources, retries, .. } = &mut job.work {
         resources.memory = wanted.memory_mb.unwrap_or(resources.memory);
@@ -130,13 +146,13 @@ fn submit(
     now: Time,
     by: &Viewer,
     (Plan { jobs, mut reruns, notes }, programs): (Plan, Vec<Program>),
-    change_first: impl FnOnce(&mut Submission),
+    change_first: impl FnOnce(View, &mut Submission),
     submitted: &mut Vec<JobId>,
 ) -> Result<api::Reran, Refused> {
     let (mut change_first, mut shown) = (Some(change_first), Vec::new());
     for (record, program) in jobs.into_iter().zip(programs) {
         let mut submission = reruns.again(&state.cluster, &record);
-        change_first.take().into_iter().for_each(|change| change(&mut submission));
+        change_first.take().into_iter().for_each(|change| change(state.view(now), &mut submission));
         if submission.user == by.user {
             submission.groups.clone_from(&by.groups);
         }

@@ -306,6 +306,26 @@ mod tests {
     }
 
     #[test]
+    fn a_notice_opens_from_format_2() {
+        let size = r#"{"memory_mb":1,"millicores":1}"#;
+        let notice = format!(
+            r#"[7,{{"text":"t","url":"u","event":"job-ended","why":{{"reason":"killed","message":"",
+            "remedy":"","blocked_by":[],"refusals":{{}},"findings":[]}},"job":{{"id":"1",
+            "application_id":"a","name":"n","user":"ada","queue":"q","kind":"native",
+            "state":"killed","submitted_ms":0,"resources":{size},"copies":1,"gang":false,
+            "priority":0,"attempt":1,"containers":0,"wanted":0,"running":{size},"held":{size},
+            "held_idle":{size},"used_mb":0,"peak_container_mb":0,"granted_mb_s":0,"used_mb_s":0,
+            "held_idle_mb_s":0}}}}]"#
+        );
+        let mut store = store_of(2, "[]".into());
+        store.commit(&[Change::Put(format!("notice/{:020}", 7), notice)]).unwrap();
+        let letter = load(&mut store).unwrap().notices.pop().unwrap();
+        assert_eq!((letter.number, &letter.address), (7, &None));
+        store.commit(&[forget_notice(&letter)]).unwrap();
+        assert!(load(&mut store).unwrap().notices.is_empty());
+    }
+
+    #[test]
     fn a_newer_format_is_refused() {
         let error = load(&mut store_of(FORMAT + 1, "[]".into())).err().unwrap();
         assert!(error.to_string().contains("a newer Creel"));

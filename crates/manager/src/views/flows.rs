@@ -38,7 +38,7 @@ pub fn facts<'a>(
     facts.after = flow.after.iter().map(step).collect();
     facts.after_any = flow.after_any.iter().map(step).collect();
     facts.indices = flow.part.as_ref().map(|part| part.indices.clone());
-    if job.record.submission.work.is_native() {
+    if job.copy_progress().is_some() {
         facts.failed_indices =
             Some(job.record.failed_copies(containers)).filter(|it| !it.is_empty());
     }
