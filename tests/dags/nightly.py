@@ -1,4 +1,4 @@
-"""Tasks that succeed, fail, lose their worker, and are stopped."""
+"""Tasks that succeed, fail, lose their worker, are stopped, and time out."""
 
 import os
 from datetime import timedelta
@@ -25,3 +25,6 @@ with DAG("nightly", default_args={"conn_id": "creel", "retry_delay": timedelta(s
     greet >> CreelOperator(task_id="survive", command=script(wait), retries=1)
     CreelOperator(task_id="fail", command=script("exit 3"), retries=1)
     CreelOperator(task_id="stop", command=["sleep", "3000"])
+    CreelOperator(
+        task_id="late", command=["sleep", "3000"], execution_timeout=timedelta(seconds=15)
+    )

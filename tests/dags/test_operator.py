@@ -107,6 +107,9 @@ def test_a_dag_streams_fails_reattaches_and_is_stopped(cluster, tmp_path):
         assert jobs("fail") == ["failed", "failed"]
         assert "exited with status 3" in json.dumps(airflow.log("fail", 2))
 
+        airflow.await_task("late", "failed", 1)
+        eventually(lambda: jobs("late") == ["killed"])
+
         eventually(lambda: "begun" in airflow.said("survive", 1), PATIENCE_S)
         os.kill(airflow.task("survive")[2], signal.SIGKILL)
         eventually(lambda: "begun" in airflow.said("survive", 2), PATIENCE_S)

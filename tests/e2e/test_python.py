@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -97,8 +98,8 @@ def test_slips_are_named():
     assert units.read_indices(units.write_indices([9, 3, 7, 8, 3])) == [3, 7, 8, 9]
 
 
-def test_it_finds_manager_token_and_trust_as_the_command_does(daemons, environment):
-    daemons.start_manager("--bind=127.0.0.1")
+def test_it_finds_manager_and_token_as_the_command_does(daemons, environment):
+    daemons.start_manager()
     token = daemons.creel("token", "create", "ada").stdout
     daemons.creel("login", input=token)
     assert creel.Client().submit(["true"]).info()["user"] == "ada"
@@ -108,12 +109,34 @@ def test_it_finds_manager_token_and_trust_as_the_command_does(daemons, environme
     assert creel.Client().submit(["true"]).info()["user"] == "ada"
 
 
+def test_it_trusts_the_authority_in_its_token_and_no_other(shell, tmp_path):
+    """A manager has an authority only beyond loopback, so it gets a network of its own."""
+    alone = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("ip") or shell.run(*alone, "true", check=False).returncode:
+        pytest.skip("no network namespace can be made here")
+    script = """ip link set lo up; creel manager --bind 0.0.0.0 --host localhost & trap 'kill $!' EXIT
+        until token=$(creel token create ada); do sleep 0.1; done
+        export CREEL_URL=https://localhost:8088
+        CREEL_TOKEN=$token python -c "$0"; CREEL_TOKEN=${token%.*} python -c "$0"; true"""
+    code = "import creel; print(creel.Client().submit(['true']).info()['user'])"
+    env = shell.env | {"PYTHONPATH": str(REPO / "python")}
+    done = shell.run(*alone, "sh", "-c", script, code, env=env, timeout=120)
+    assert done.stdout == "ada\n" and "is not trusted" in done.stderr
+
+
 def test_a_local_cluster_leaves_nothing_running(environment, tmp_path):
     with creel.local_cluster(2, memory="1g", cores=1, dir=tmp_path / "local") as client:
         conf = client.submit(["printenv", "HADOOP_CONF_DIR"]).wait().output()
         assert conf.startswith(str(tmp_path / "local"))
         client.submit(["sleep", "600"])
     eventually(lambda: not processes_mentioning(tmp_path / "local"))
+
+
+def test_the_manuals_example_prints_what_it_says(environment, capsys):
+    manual = (REPO / "docs/python.md").read_text()
+    code, printed = re.findall(r"^```\w+\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)[:2]
+    exec(code)
+    assert capsys.readouterr().out == printed
 
 
 def test_it_keeps_to_the_openapi_document(cluster, client, monkeypatch):

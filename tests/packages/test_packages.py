@@ -86,6 +86,11 @@ def test_the_wheel_puts_it_on_a_virtual_environments_path(outside, shell):
     shell.run(PYTHON, "-m", "venv", "--without-pip", outside / "venv")
     shell.run("pip", "--python", outside / "venv/bin/python", "install", "--no-index", wheel)
     run_spark(outside, outside / "venv/bin")
+    script = "import creel\nwith creel.local_cluster() as it: it.submit(['echo', 'hi']).stream()"
+    env = shell.env | {"PATH": "/usr/bin:/bin"}
+    assert (
+        shell.run(outside / "venv/bin/python", "-c", script, cwd=outside, env=env).stdout == "hi\n"
+    )
 
 
 @pytest.mark.timeout(1200)

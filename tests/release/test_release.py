@@ -49,6 +49,32 @@ def test_its_agent_runs_spark_with_its_settings(daemons):
     assert "sums [(0, 166833)" in daemons.run("sh", "-c", script, RELEASED, *submit).stdout
 
 
+def test_its_agent_runs_a_pipeline_and_what_it_cannot_do_is_refused(mixed):
+    first = mixed.await_output(mixed.detach("--time-limit=1h", "--", *QUITS_ON_TERM))
+    sweep = mixed.detach("--after-any", first, "--indices=4-5", "--", "printenv", "CREEL_INDEX")
+    assert "current Creel agent" in mixed.creel("exec", first, check=False).stderr
+    assert "upgrade" in mixed.creel("update", first, "--time-limit=2h", check=False).stderr
+    mixed.creel("update", first, "--time-limit=1s")
+    assert mixed.ending(first)["reason"] == "time-limit"
+    assert mixed.ending(sweep)["reason"] == "succeeded"
+    assert sorted(mixed.creel("logs", sweep).stdout.split()) == ["4", "5"]
+
+
+def test_its_manager_is_called_too_old_for_what_it_would_ignore(daemons):
+    daemons.start_manager(binary=RELEASED)
+    job = daemons.detach("--", "true")
+    for command in [
+        ["run", "--after", job, "--", "true"],
+        ["update", job, "--time-limit=1m"],
+        ["pause", job],
+        ["rerun", job],
+        ["exec", job],
+    ]:
+        assert "too old" in daemons.creel(*command, check=False).stderr, command
+    assert daemons.json("update", job, "--priority=2")["priority"] == 2
+    assert [it["state"] for it in daemons.json("jobs")] == ["waiting"]
+
+
 def test_its_commands_work(daemons):
     daemons.start()
     assert daemons.run(RELEASED, "run", "--", "echo", "out").stdout == "out\n"
