@@ -87,7 +87,12 @@ class Visitor(Client):
 
     def yarn(self, *arguments, **variables):
         env = self.env | self.json("env") | variables
-        java = [shutil.which("java"), *QUICK_JVM.split(), "-cp", f"{env['HADOOP_CONF_DIR']}:{JARS}/*"]
+        java = [
+            shutil.which("java"),
+            *QUICK_JVM.split(),
+            "-cp",
+            f"{env['HADOOP_CONF_DIR']}:{JARS}/*",
+        ]
         main = "org.apache.hadoop.yarn.client.cli.ApplicationCLI"
         done = self.run(*java, main, "application", *arguments, env=env, check=False, cwd="/")
         return done.stdout + done.stderr
@@ -225,8 +230,12 @@ def test_hadoops_files_give_the_defaults(daemons, visitor, realm, tmp_path):
         "hadoop.rpc.protection": " Privacy, integrity",
         "yarn.resourcemanager.principal": f"other/_HOST@{NAME}",
     }
-    lines = [f"<property><name>{k}</name><value>{v}</value></property>" for k, v in settings.items()]
-    (tmp_path / "core-site.xml").write_text(f"\ufeff<configuration>{''.join(lines)}</configuration>")
+    lines = [
+        f"<property><name>{k}</name><value>{v}</value></property>" for k, v in settings.items()
+    ]
+    (tmp_path / "core-site.xml").write_text(
+        f"\ufeff<configuration>{''.join(lines)}</configuration>"
+    )
     daemons.env |= realm.env | {"HADOOP_CONF_DIR": str(tmp_path)}
     daemons.start_manager("--keytab", realm.keytab("manager", "rm/localhost", "other/localhost"))
     ada = visitor("Ada")

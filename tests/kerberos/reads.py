@@ -11,5 +11,7 @@ with SparkContext() as context:
     path, seconds = sys.argv[1:3]
     print("started", flush=True)
     time.sleep(int(seconds))
-    found = context.textFile(path, 1).map(lambda line: f"{pwd.getpwuid(os.getuid())[0]} read {line}")
+    found = context.textFile(path, 1).map(
+        lambda line: f"{pwd.getpwuid(os.getuid())[0]} read {line}"
+    )
     print(found.first())

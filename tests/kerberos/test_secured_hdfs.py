@@ -69,7 +69,9 @@ def shell_job(daemons, command, token=None, files=(), **more):
         for number, (address, changed) in enumerate(files)
     ]
     launch = {"commands": {"command": command}, "local-resources": {"entry": entries}}
-    launch |= {"credentials": {"tokens": {"entry": {"key": "hdfs", "value": token}}}} if token else {}
+    launch |= (
+        {"credentials": {"tokens": {"entry": {"key": "hdfs", "value": token}}}} if token else {}
+    )
     job = app | {"am-container-spec": launch, "resource": {"memory": 64}, "max-app-attempts": 1}
     status, answer = request(daemons, "POST", owner.format(""), body=json.dumps(job | more))
     assert status == 202, answer
@@ -144,7 +146,12 @@ def test_a_token_is_renewed_across_a_restart_kept_secret_and_cancelled(daemons, 
     # A token is its identifier and its password, each after its length, and then more.
     raw = base64.urlsafe_b64decode(token + "==")
     password = raw[raw[0] + 2 :][: raw[raw[0] + 1]]
-    forms = [password, password.hex().encode(), *in_base64(password), str([*password])[1:-1].encode()]
+    forms = [
+        password,
+        password.hex().encode(),
+        *in_base64(password),
+        str([*password])[1:-1].encode(),
+    ]
     forms.append(forms[-1].replace(b" ", b""))
     files = [it for it in daemons.home.rglob("*") if it.is_file()]
     holders = [it for it in files if any(form in it.read_bytes() for form in forms)]
@@ -293,7 +300,10 @@ def test_only_privacy_keeps_a_jobs_command_off_the_wire(daemons, realm, hdfs, le
     link = [f"--url=https://localhost:{daemons.port}"] if is_private else []
     daemons.add_agent("node", *NODE, *link, **({"SSL_CERT_FILE": authority} if is_private else {}))
     ada = User(daemons, realm, "ada")
-    options = {f"spark.{it}.extraJavaOptions": f"-Dmarker=for-the-{it}-only" for it in ("driver", "executor")}
+    options = {
+        f"spark.{it}.extraJavaOptions": f"-Dmarker=for-the-{it}-only"
+        for it in ("driver", "executor")
+    }
     # Spark's driver tells its executors every setting, on a connection of its own.
     spark = {"spark.authenticate": "true", "spark.network.crypto.enabled": "true"}
     with capture(daemons.home / "traffic"):

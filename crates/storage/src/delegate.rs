@@ -140,7 +140,8 @@ async fn perform(address: &Address, user: &str, task: Task) -> Result<Value> {
 fn under_every_name(mut credentials: Credentials, authority: &str) -> Credentials {
     let (conf, given) = (HadoopConf::of_process(), credentials.tokens.clone());
     let look_up = |name: &str| Vec::from_iter(name.to_socket_addrs().into_iter().flatten());
-    for name in conf.authorities().chain([authority]).filter(|it| conf.name_nodes(it).is_empty()) {
+    let names = conf.authorities().chain([authority]).map(|it| conf.without_idle_port(it));
+    for name in names.filter(|it| conf.name_nodes(it).is_empty()) {
         let name =
             if name.contains(':') { name.into() } else { format!("{name}:{NAME_NODE_PORT}") };
         let places = look_up(&name);

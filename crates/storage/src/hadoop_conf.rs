@@ -34,6 +34,12 @@ impl HadoopConf {
         ids.filter_map(|id| self.get(&key(id))).collect()
     }
 
+    /// MapReduce writes the usual port after a name service, which has none.
+    pub fn without_idle_port<'a>(&self, authority: &'a str) -> &'a str {
+        let host = authority.strip_suffix(&format!(":{NAME_NODE_PORT}"));
+        host.filter(|host| !self.name_nodes(host).is_empty()).unwrap_or(authority)
+    }
+
     /// The host, and any port, of each `hdfs://` address among the values, as in a viewfs table.
     pub fn authorities(&self) -> impl Iterator<Item = &str> {
         self.0.values().filter_map(|value| value.strip_prefix("hdfs://")?.split('/').next())

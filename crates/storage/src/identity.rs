@@ -63,12 +63,14 @@ impl Identity<'_> {
         authority: &str,
         how: SignIn,
     ) -> Result<hdfs_native::Client, HdfsError> {
+        let conf = HadoopConf::of_process();
+        let authority = conf.without_idle_port(authority);
         let by_name = || ClientBuilder::new().with_user(self.user);
         // Beside a ticket, a user's name would ask to act for that user.
         let builder = || match how {
             SignIn::Name => by_name().with_config([(AUTHENTICATION, "simple")]),
             SignIn::Tokens => by_name().with_config([(AUTHENTICATION, "kerberos")]),
-            SignIn::Own(_) if !HadoopConf::of_process().is_secured() => by_name(),
+            SignIn::Own(_) if !conf.is_secured() => by_name(),
             SignIn::Own(None) => ClientBuilder::new(),
             SignIn::Own(Some((keytab, principal))) => ClientBuilder::new()
                 .with_kerberos_principal(principal.to_string())
