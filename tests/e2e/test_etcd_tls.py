@@ -48,6 +48,7 @@ def test_each_side_proves_itself_and_a_failure_names_the_variables(daemons, tmp_
         assert done.returncode == 2 and cause in done.stderr, done.stderr
 
     daemons.manager_variables = variables(CA="authority.pem", **own)
-    daemons.start(f"--store=etcds://{address}/c")
+    # The first member is down.
+    daemons.start(f"--store=etcds://{free_address()},{address}/c")
     daemons.creel("run", "--", "true")
     assert not (daemons.dir / "state/state.db").exists()

@@ -15,7 +15,7 @@ from conformance.hadoop import JARS, JVM_FLAGS, free_port, node_manager
 from e2e.test_access import request
 from e2e.test_spark import CLUSTER_MODE
 from e2e.test_spark import JARS as SPARK_JARS
-from harness import CREEL, REPO, Client, eventually
+from harness import CREEL, JOBS, REPO, Client, eventually
 from realm import NAME
 
 READS = Path(__file__).parent / "reads.py"
@@ -292,7 +292,7 @@ def capture(path):
 
 @pytest.mark.parametrize("level", ["privacy", "authentication"])
 def test_only_privacy_keeps_a_jobs_command_off_the_wire(daemons, realm, hdfs, level):
-    """The marker is in the master's command, sent with a ticket, and an executor's, with a token."""
+    """The master's command is sent with a ticket, and an executor's with a token."""
     daemons.start_manager("--keytab", daemons.keytab, "--rpc-protection", level)
     core = daemons.home / "conf/core-site.xml"
     core.write_text(core.read_text().replace("privacy,authentication", level))
@@ -306,13 +306,18 @@ def test_only_privacy_keeps_a_jobs_command_off_the_wire(daemons, realm, hdfs, le
     }
     # Spark's driver tells its executors every setting, on a connection of its own.
     spark = {"spark.authenticate": "true", "spark.network.crypto.enabled": "true"}
+    # Not PySpark, whose JVM tells its Python the same in the clear.
+    classes, jar = daemons.home / "classes", daemons.home / "sums.jar"
+    ada.run("javac", "-proc:none", "-cp", f"{SPARK_JARS}/*", "-d", classes, JOBS / "Sums.java")
+    ada.run("jar", "cf", jar, "-C", classes, ".")
     with capture(daemons.home / "traffic"):
-        job = ada.submit(READS, SECRET, 0, conf=options | spark)
+        job = ada.submit("--class", "Sums", jar, conf=options | spark)
         ada.creel("wait", job)
     traffic = (daemons.home / "traffic").read_bytes()
     assert traffic.count(b"hrpc\x09") > 4
     for marker in map(str.encode, options.values()):
-        assert (marker in traffic) != is_private
+        seen = re.search(b"(?s).{200}" + re.escape(marker), traffic) if marker in traffic else None
+        assert bool(seen) != is_private, seen and seen[0]
     on_the_link = in_base64(options["spark.driver.extraJavaOptions"].encode())
     assert any(form in traffic for form in on_the_link) != is_private
 

@@ -1,5 +1,6 @@
 //! The HTTP client that the command line and agents use.
 
+mod error;
 mod flows;
 mod tickets;
 
@@ -18,6 +19,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
+pub use self::error::Error;
+use self::error::{FROZEN, unreachable};
 use self::tickets::Tickets;
 use crate::framing::{Channel, channel};
 use crate::link::extended::{self, Order, Report};
@@ -32,40 +35,6 @@ const UNACKNOWLEDGED_PATIENCE: Duration = Duration::from_secs(4);
 const FIRST_PROBE_AFTER: Duration = Duration::from_secs(3);
 const PROBE_EVERY: Duration = Duration::from_secs(20);
 const PROBE_PATIENCE: Duration = Duration::from_secs(12);
-const FROZEN: &str = "it takes connections but says nothing, so it may be frozen";
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("`{0}` is not a manager's address; write it like http://127.0.0.1:8088")]
-    BadUrl(String),
-    /// Trying again may help.
-    #[error("no manager answers at {url} ({cause}); {}", advice(.cause))]
-    Unreachable { url: String, cause: String },
-    #[error("{}", .problem.message)]
-    Refused { status: u16, problem: Problem },
-}
-
-fn advice(cause: &str) -> &str {
-    match cause {
-        FROZEN => "see to its process and its disk, and expect that a request may yet take effect",
-        _ if cause.contains("UnknownIssuer") => {
-            "its certificate is not trusted here; set SSL_CERT_FILE to the manager's authority.pem"
-        }
-        _ => "start one with `creel up`, or set CREEL_URL",
-    }
-}
-
-impl Error {
-    /// The manager is away, or is there but not leading.
-    pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Refused { status: 503, .. })
-    }
-
-    /// The request never reached a manager that was at work.
-    pub fn is_frozen(&self) -> bool {
-        matches!(self, Self::Unreachable { cause, .. } if cause == FROZEN)
-    }
-}
 
 #[derive(Clone)]
 pub struct Client {
@@ -417,9 +386,4 @@ fn upgrade(request: RequestBuilder) -> RequestBuilder {
         .header(CONNECTION, "upgrade")
         .header(UPGRADE, link::PROTOCOL)
         .timeout(link::PING_EVERY + Duration::from_secs(1))
-}
-
-fn unreachable(url: &str, error: &(dyn std::error::Error + 'static)) -> Error {
-    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    Error::Unreachable { url: url.into(), cause: root.to_string() }
 }

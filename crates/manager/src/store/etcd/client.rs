@@ -1,5 +1,7 @@
 //! Calls to etcd's members, with TLS and a login where the operator asks for them.
 
+use std::error::Error;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, fs};
@@ -9,7 +11,7 @@ use prost::Message;
 use tonic::client::Grpc;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
-use tonic::{Code, Request, Status};
+use tonic::{Code, ConnectError, Request, Status};
 use tonic_prost::ProstCodec;
 
 use super::messages::*;
@@ -22,7 +24,9 @@ const KEY: &str = "CREEL_ETCD_KEY";
 
 #[derive(Clone)]
 pub struct Client {
-    channel: Channel,
+    members: Arc<[Channel]>,
+    /// The one that answered last.
+    current: Arc<AtomicUsize>,
     has_tls: bool,
     login: Option<Login>,
     session: Arc<Mutex<Option<AsciiMetadataValue>>>,
@@ -31,7 +35,7 @@ pub struct Client {
 impl Client {
     /// Each member is `host:port`, with `https://` before it for TLS.
     pub fn new(members: &[String], patience: Duration) -> Result<Self> {
-        let endpoint = |member: &String| {
+        let channel = |member: &String| {
             let endpoint = match member.starts_with(TLS) {
                 true => Endpoint::from_shared(member.clone())?.tls_config(tls()?)?,
                 false => {
@@ -44,17 +48,22 @@ impl Client {
             };
             let endpoint = endpoint.connect_timeout(patience / 2).timeout(patience);
             let endpoint = endpoint.http2_keep_alive_interval(patience);
-            Ok(endpoint.keep_alive_timeout(patience).keep_alive_while_idle(true))
+            Ok(endpoint.keep_alive_timeout(patience).keep_alive_while_idle(true).connect_lazy())
         };
-        let endpoints = members.iter().map(endpoint).collect::<Result<Vec<_>>>()?;
+        let channels = members.iter().map(channel).collect::<Result<_>>()?;
         let login = env::var("CREEL_ETCD_LOGIN").ok().map(|login| {
             let (user, password) =
                 login.split_once(':').context("write CREEL_ETCD_LOGIN as user:password")?;
             anyhow::Ok(Login { user: user.into(), password: password.into() })
         });
-        let channel = Channel::balance_list(endpoints.into_iter());
         let has_tls = members.iter().any(|member| member.starts_with(TLS));
-        Ok(Self { channel, has_tls, login: login.transpose()?, session: Arc::default() })
+        Ok(Self {
+            members: channels,
+            current: Arc::default(),
+            has_tls,
+            login: login.transpose()?,
+            session: Arc::default(),
+        })
     }
 
     pub async fn range(&self, range: Range) -> Result<Page> {
@@ -104,8 +113,7 @@ impl Client {
 
     /// A server that dislikes our certificate may only hang up.
     fn in_words(&self, status: Status) -> anyhow::Error {
-        let causes = std::iter::successors(std::error::Error::source(&status), |it| it.source());
-        match causes.last() {
+        match causes(&status).last() {
             Some(cause) if self.has_tls => {
                 anyhow!("{cause}; check {AUTHORITY}, {CERTIFICATE} and {KEY}")
             }
@@ -114,19 +122,47 @@ impl Client {
         }
     }
 
-    async fn send<Q: Message + 'static, A: Message + Default + 'static>(
+    /// Leaves a member that fails, but repeats the call only if it surely had no effect.
+    async fn send<Q: Message + Clone + 'static, A: Message + Default + 'static>(
         &self,
         method: &str,
         question: Q,
         session: Option<AsciiMetadataValue>,
     ) -> Result<A, Status> {
-        let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
-        grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
-        let mut request = Request::new(question);
-        session.map(|token| request.metadata_mut().insert("token", token));
-        let path = format!("/etcdserverpb.{method}").parse().expect("the methods are ours");
-        Ok(grpc.unary(request, path, ProstCodec::default()).await?.into_inner())
+        let mut untried = self.members.len();
+        loop {
+            untried -= 1;
+            let current = self.current.load(Relaxed);
+            let mut request = Request::new(question.clone());
+            session.clone().map(|token| request.metadata_mut().insert("token", token));
+            let status = match ask(self.members[current].clone(), method, request).await {
+                Ok(answer) => return Ok(answer),
+                Err(status) => status,
+            };
+            if status.source().is_some() || status.code() == Code::Unavailable {
+                self.current.store((current + 1) % self.members.len(), Relaxed);
+            }
+            if untried == 0 || !causes(&status).any(|cause| cause.is::<ConnectError>()) {
+                return Err(status);
+            }
+        }
     }
+}
+
+async fn ask<Q: Message + 'static, A: Message + Default + 'static>(
+    member: Channel,
+    method: &str,
+    request: Request<Q>,
+) -> Result<A, Status> {
+    let mut grpc = Grpc::new(member).max_decoding_message_size(usize::MAX);
+    grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
+    let path = format!("/etcdserverpb.{method}").parse().expect("the methods are ours");
+    Ok(grpc.unary(request, path, ProstCodec::default()).await?.into_inner())
+}
+
+/// None if etcd itself has answered.
+fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(status.source(), |&cause| cause.source())
 }
 
 fn has_lapsed(status: &Status) -> bool {
