@@ -1,8 +1,10 @@
 """`creel exec`: what a command finds inside a container, and that nothing of it outlasts that."""
 
 import contextlib
+import fcntl
 import os
 import pty
+import struct
 import subprocess
 import sys
 import termios
@@ -34,7 +36,7 @@ def test_a_command_has_the_copys_folder_environment_and_group(cluster, tmp_path)
 def test_a_terminal_has_a_size_and_passes_ctrl_c(cluster):
     job = cluster.detach("--", "sleep", "600")
     ours, theirs = pty.openpty()
-    termios.tcsetwinsize(ours, (31, 97))
+    fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 31, 97, 0, 0))
     os.set_blocking(ours, False)
     before, screen = termios.tcgetattr(ours), bytearray()
 

@@ -133,7 +133,30 @@ impl Flows {
 
 #[cfg(test)]
 mod tests {
+    use creel_control::{Settings, Submission, Work};
+
+    use super::super::script::sized;
     use super::*;
+
+    #[test]
+    fn a_manager_that_has_forgotten_a_dependency_or_a_pause_is_caught() {
+        let mut cluster =
+            Cluster::new(Settings::default(), Default::default(), Default::default()).unwrap();
+        let work =
+            Work::Native { copies: 1, resources: sized(1, 1), retries: 0, hosts: Vec::new() };
+        let [first, second] = [(); 2].map(|()| {
+            let id = cluster.new_job_id();
+            cluster.submit(Time(0), id, Submission::new("ann", "etl", work.clone())).unwrap();
+            id
+        });
+        let mut flows = Flows::default();
+        flows.submitted(second, Flow::default());
+        assert_eq!(flows.check(&cluster, Time(0)), Ok(()));
+        flows.paused.insert(second);
+        assert!(flows.check(&cluster, Time(0)).unwrap_err().1.contains("while paused"));
+        flows.submitted(second, Flow { after: [first].into(), ..Flow::default() });
+        assert!(flows.check(&cluster, Time(0)).unwrap_err().1.contains("waits for other jobs"));
+    }
 
     #[test]
     fn scripts_have_dependencies_caps_and_pauses() {
