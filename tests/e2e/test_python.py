@@ -114,7 +114,8 @@ def test_it_trusts_the_authority_in_its_token_and_no_other(shell, tmp_path):
     alone = ["unshare", "--map-root-user", "--net"]
     if not shutil.which("ip") or shell.run(*alone, "true", check=False).returncode:
         pytest.skip("no network namespace can be made here")
-    script = """ip link set lo up; creel manager --bind 0.0.0.0 --host localhost & trap 'kill $!' EXIT
+    script = """ip link set lo up
+        creel manager --bind 0.0.0.0 --host localhost & trap 'kill $!' EXIT
         until token=$(creel token create ada); do sleep 0.1; done
         export CREEL_URL=https://localhost:8088
         CREEL_TOKEN=$token python -c "$0"; CREEL_TOKEN=${token%.*} python -c "$0"; true"""
