@@ -117,6 +117,7 @@ def test_a_jvm_gets_charts_and_findings_in_the_dark(cluster, page, tmp_path):
     expect(card(page, "Memory")).to_contain_text(re.compile("ran out of heap.*heap at .* of 9. MB"))
     expect(card(page, "Memory").locator("svg polygon")).to_have_count(2)
     expect(card(page, "Garbage collection").locator("svg polygon")).to_have_count(1)
+    expect(card(page, "Status")).to_contain_text(f"With the larger heap: creel rerun {job}")
     look(page, "job-failed-dark")
 
 

@@ -25,7 +25,7 @@ def test_a_queue_file_that_refuses_or_moves_jobs_is_warned_of_first(shell, page,
     (tmp_path / "jobs.json").write_text(json.dumps([job(number) for number in range(200)]))
     files = {
         "today": "[queues.etl]\n[queues.adhoc]\n",
-        "capped": '[queues.etl]\nmax_container = "2g"\n[queues.adhoc]\n',
+        "capped": '[queues.etl]\nmax_container = { memory = "2g" }\n[queues.adhoc]\n',
         "renamed": "[queues.batch]\n[queues.adhoc]\n",
     }
     for name, text in files.items():

@@ -140,7 +140,8 @@ async fn perform(address: &Address, user: &str, task: Task) -> Result<Value> {
 fn under_every_name(mut credentials: Credentials, authority: &str) -> Credentials {
     let (conf, given) = (HadoopConf::of_process(), credentials.tokens.clone());
     let look_up = |name: &str| Vec::from_iter(name.to_socket_addrs().into_iter().flatten());
-    for name in conf.authorities().chain([authority]).filter(|it| conf.name_nodes(it).is_empty()) {
+    let names = conf.authorities().chain([authority]).map(|it| conf.without_idle_port(it));
+    for name in names.filter(|it| conf.name_nodes(it).is_empty()) {
         let name =
             if name.contains(':') { name.into() } else { format!("{name}:{NAME_NODE_PORT}") };
         let places = look_up(&name);
@@ -162,8 +163,8 @@ fn explain(error: &anyhow::Error, Address { scheme, authority, .. }: &Address) -
     match error.downcast_ref() {
         _ if lacks_token => format!(
             "{scheme}://{authority} is secured, and the job has no live delegation token for it; \
-             run kinit before submitting, and with Spark name it in \
-             spark.kerberos.access.hadoopFileSystems"
+             with Spark, run kinit and name it in spark.kerberos.access.hadoopFileSystems; \
+             `creel run` has no tokens, so stage its files elsewhere"
         ),
         Some(HdfsError::FatalRPCError(class, why) | HdfsError::RPCError(class, why)) => {
             let class = class.rsplit(['.', '$']).next().unwrap_or(class);

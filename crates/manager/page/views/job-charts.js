@@ -7,11 +7,7 @@ import { card, legend, prose } from "../parts.js";
 
 /** @param {string} title */
 function panel(title) {
-  const [key, frame, words] = [
-    h("span", ""),
-    h("div", "chart"),
-    h("div", ""),
-  ];
+  const [key, frame, words] = [h("span", ""), h("div", "chart"), h("div", "")];
   return { key, frame, words, element: card(title, key, frame, words) };
 }
 

@@ -42,7 +42,7 @@ pub fn facts<'a>(
         api::image::JobImage::new(reference.into(), pin.map(|(_, digest)| digest.into()))
     });
     facts.indices = flow.part.as_ref().map(|part| part.indices.clone());
-    if job.record.submission.work.is_native() {
+    if job.copy_progress().is_some() {
         facts.failed_indices =
             Some(job.record.failed_copies(containers)).filter(|it| !it.is_empty());
     }
