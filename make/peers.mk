@@ -6,7 +6,8 @@ NOMAD := .cache/peers/nomad/bin/nomad
 # Slurm cannot look up even a number while 127.0.0.1 is the only address.
 WITH_ADDRESS := sh -c 'ip address add 127.0.0.2/8 dev lo && exec "$$@"' -
 
-# As root, for Slurm and for control groups. PARTS="churn tasks" picks some of the measurements.
+# As root, for Slurm and for control groups. PARTS="churn tasks" picks some of the measurements,
+# and HQ=/path/to/hq adds HyperQueue's own binary, which no package has.
 bench-peers: build $(PEERS) $(HADOOP) $(NOMAD) java
 	@command -v slurmrestd >/dev/null && command -v ip >/dev/null || \
 	  scripts/install.sh "slurm-wlm slurmrestd munge iproute2" "Slurm 22.05 with its REST daemon"

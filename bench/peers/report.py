@@ -34,10 +34,11 @@ CONTESTS = [
     Contest("grant", "Request to grant, 99th percentile, ms", "YARN", 10),
     Contest("grant median", "Request to grant, median, ms", "YARN", None),
     Contest("ready", "Start to ready, ms", "YARN", 20),
-    Contest("tasks", "Tasks a second", "HyperQueue", 1.5, True),
+    Contest("tasks", "Tasks a second", "HyperQueue's hq", 1.5, True),
+    Contest("tasks", "Tasks a second", "HyperQueue in Python", 3, True),
     Contest("tasks", "Tasks a second", "Slurm", 10, True),
     Contest("tasks", "Tasks a second", "Nomad", 10, True),
-    Contest("tasks", "Tasks a second", "Bare loop", None, True),
+    Contest("tasks", "Tasks a second", "Bare loop", 0.6, True),
     Contest("submissions", "Submissions a second", "Slurm", 5, True),
     Contest("submissions", "Submissions a second", "Nomad", 5, True),
     Contest("spark", "Small Spark job, own client settings, s", "YARN", 1 / 0.7),
@@ -89,7 +90,10 @@ def results(figures: Figures) -> list[Result]:
         systems = [it for it in figures.values[contest.measure].items() if it[0].startswith(family)]
         return (max if contest.more_is_better else min)(systems, key=lambda it: median(it[1]))
 
-    held = [contest for contest in CONTESTS if contest.measure in figures.values]
+    def was_held(contest: Contest) -> bool:
+        return any(it.startswith(contest.peer) for it in figures.values.get(contest.measure, {}))
+
+    held = filter(was_held, CONTESTS)
     return [Result(it, best(it, "Creel")[1], *best(it, it.peer)) for it in held]
 
 

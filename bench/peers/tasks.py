@@ -1,5 +1,6 @@
 """One job of many `/bin/true` tasks, from its submission until the last is known to have ended."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -73,6 +74,19 @@ def on_hyperqueue(folder: Path, slots: int) -> Iterator[Timer]:
 
 
 @contextmanager
+def on_hq(folder: Path, slots: int) -> Iterator[Timer]:
+    """HyperQueue's own command, with no journal and no output files."""
+    hq = [os.environ["HQ"], "--server-dir", str(folder / "server")]
+    server, worker = folder / "server.log", folder / "worker.log"
+    quiet = ["--stdout=none", "--stderr=none", f"--cwd={folder}", "--wait"]
+    with daemon([*hq, "server", "start", "--host=127.0.0.1"], server):
+        until("HyperQueue's server", lambda: "Version" in server.read_text())
+        with daemon([*hq, "worker", "start", f"--cpus={slots}"], worker):
+            run([*hq, "worker", "wait", "1"])
+            yield lambda count: seconds_to(run, [*hq, "submit", f"--array=1-{count}", *quiet, TRUE])
+
+
+@contextmanager
 def on_slurm(folder: Path, slots: int) -> Iterator[Timer]:
     def submit_and_wait(count: int) -> None:
         array = [f"--array=1-{count}", "--output=/dev/null", f"--wrap={TRUE}"]
@@ -103,10 +117,14 @@ def tasks(figures: Figures) -> None:
         figures.add("tasks", "Bare loop", 10_000 / seconds)
     systems = {
         "Creel": on_creel,
-        "HyperQueue": on_hyperqueue,
+        "HyperQueue in Python": on_hyperqueue,
         "Slurm": on_slurm,
         "Nomad": on_nomad,
     }
+    if os.environ.get("HQ"):
+        systems["HyperQueue's hq"] = on_hq
+    else:
+        print("HQ names no hq binary, so HyperQueue runs only inside Python, which is slower")
     for (name, start), slots in product(systems.items(), SLOT_COUNTS):
         # The slower two get enough to fill their slots several times over.
         count = 6 * slots if name in ["Slurm", "Nomad"] else 10_000

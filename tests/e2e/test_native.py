@@ -118,3 +118,16 @@ def test_shipped_files_appear_in_the_copys_own_folder_and_cannot_leave_it(cluste
     assert [path.name for path in tmp_path.glob("staging/*/*/*")] == ["a note"]
     escaping = cluster.creel("run", "--file", f"{source}#../note", "--", "true", check=False)
     assert "outside the container's folder" in escaping.stderr
+
+
+def test_a_program_is_found_and_started_as_a_shell_would(cluster, tmp_path):
+    for folder, mode in {"closed": 0o644, "open": 0o755}.items():
+        (tmp_path / folder).mkdir()
+        # It has no #! line. With SIGPIPE ignored, `yes` would complain.
+        (tmp_path / folder / "tool").write_text('echo "$0" "$@"; yes | head -1\n')
+        (tmp_path / folder / "tool").chmod(mode)
+    env = cluster.env | {"PATH": f"/nowhere:{tmp_path}/closed:{tmp_path}/open:/usr/bin"}
+    done = cluster.creel("run", "--", "tool", "a b", env=env)
+    assert (done.stdout, done.stderr) == (f"{tmp_path}/open/tool a b\ny\n", "")
+    blocked = cluster.creel("run", "--", "grep", "SigBlk", "/proc/self/status").stdout
+    assert int(blocked.split()[1], 16) == 0

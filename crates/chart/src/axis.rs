@@ -4,7 +4,8 @@ use creel_types::{Mebibytes, Span};
 
 /// Their labels must fit side by side on a phone.
 const MOST_STEPS: f64 = 4.0;
-const ROUND_SECONDS: [f64; 12] = [1.0, 2.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 900.0, 1800.0, 3600.0, 21_600.0];
+const ROUND_SECONDS: [f64; 12] =
+    [1.0, 2.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 900.0, 1800.0, 3600.0, 21_600.0];
 const DAY: f64 = 86_400.0;
 
 #[derive(Clone)]
@@ -17,7 +18,11 @@ pub struct Axis {
 /// The least of 1, 2 and 5 times a power of ten that is at least `amount`.
 fn round_up(amount: f64) -> f64 {
     let power = 10_f64.powf(amount.log10().floor());
-    [1.0, 2.0, 5.0].into_iter().map(|it| it * power).find(|&it| it >= amount).unwrap_or(10.0 * power)
+    [1.0, 2.0, 5.0]
+        .into_iter()
+        .map(|it| it * power)
+        .find(|&it| it >= amount)
+        .unwrap_or(10.0 * power)
 }
 
 fn span(seconds: f64) -> String {
@@ -32,20 +37,27 @@ impl Axis {
 
     fn stepped(self, step: f64, label: impl Fn(f64) -> String) -> Self {
         let amounts = (0..=MOST_STEPS as u32).map(|count| f64::from(count) * step);
-        Self { ticks: amounts.filter(|&it| it <= self.most).map(|it| (it, label(it))).collect(), ..self }
+        Self {
+            ticks: amounts.filter(|&it| it <= self.most).map(|it| (it, label(it))).collect(),
+            ..self
+        }
     }
 
     pub fn seconds(most: f64) -> Self {
         let axis = Self::bare(most);
         let step = match axis.most / MOST_STEPS {
             least @ ..1.0 => round_up(least).max(0.001),
-            least => ROUND_SECONDS.into_iter().find(|&it| it >= least).unwrap_or_else(|| round_up(least / DAY) * DAY),
+            least => ROUND_SECONDS
+                .into_iter()
+                .find(|&it| it >= least)
+                .unwrap_or_else(|| round_up(least / DAY) * DAY),
         };
         axis.stepped(step, span)
     }
 
     pub fn megabytes(most: f64) -> Self {
-        let unit = [1024.0 * 1024.0, 1024.0].into_iter().find(|&unit| most >= 2.0 * unit).unwrap_or(1.0);
+        let unit =
+            [1024.0 * 1024.0, 1024.0].into_iter().find(|&unit| most >= 2.0 * unit).unwrap_or(1.0);
         let step = (round_up(most.max(1.0) / MOST_STEPS / unit) * unit).max(1.0);
         Self::bare(most).stepped(step, |it| Mebibytes(it as u64).to_string())
     }
@@ -60,12 +72,20 @@ impl Axis {
     pub fn waits(most: f64) -> Self {
         let ticks = [0.0, 10.0, 60.0, 600.0, 3600.0, DAY, 30.0 * DAY].into_iter();
         let most = most.max(10.0);
-        Self { most, is_logarithmic: true, ticks: ticks.filter(|&it| it <= most).map(|it| (it, span(it))).collect() }
+        Self {
+            most,
+            is_logarithmic: true,
+            ticks: ticks.filter(|&it| it <= most).map(|it| (it, span(it))).collect(),
+        }
     }
 
     /// From 0 to 100.
     pub(crate) fn place(&self, amount: f64) -> f64 {
-        let part = if self.is_logarithmic { amount.max(0.0).ln_1p() / self.most.ln_1p() } else { amount / self.most };
+        let part = if self.is_logarithmic {
+            amount.max(0.0).ln_1p() / self.most.ln_1p()
+        } else {
+            amount / self.most
+        };
         (part.clamp(0.0, 1.0) * 10_000.0).round() / 100.0
     }
 }

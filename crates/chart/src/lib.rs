@@ -86,16 +86,21 @@ impl Chart<'_> {
     fn draw(&self, mark: &Mark) -> Markup {
         // Only these are stretched with the page. Their strokes are not.
         let stretched = |shapes| html! { svg viewBox="0 0 100 100" preserveAspectRatio="none" overflow="visible" { (shapes) } };
-        let line = |points: &[Point], dashes: Option<&str>| html! {
-            polyline points=(self.list(points.iter().copied())) fill="none" stroke="currentColor" stroke-width="2" stroke-dasharray=[dashes] vector-effect="non-scaling-stroke" {}
+        let line = |points: &[Point], dashes: Option<&str>| {
+            html! {
+                polyline points=(self.list(points.iter().copied())) fill="none" stroke="currentColor" stroke-width="2" stroke-dasharray=[dashes] vector-effect="non-scaling-stroke" {}
+            }
         };
         match mark {
             Mark::Line(points) => stretched(line(points, None)),
             Mark::Dashed(points) => stretched(line(points, Some("5 4"))),
             Mark::Area(points) => {
-                let floor = [points.last(), points.first()].into_iter().flatten().map(|it| (it.0, 0.0));
+                let floor =
+                    [points.last(), points.first()].into_iter().flatten().map(|it| (it.0, 0.0));
                 let outline = self.list(points.iter().copied().chain(floor));
-                stretched(html! { polygon points=(outline) fill="currentColor" fill-opacity="0.25" {} (line(points, None)) })
+                stretched(
+                    html! { polygon points=(outline) fill="currentColor" fill-opacity="0.25" {} (line(points, None)) },
+                )
             }
             &Mark::Cross(point) => {
                 let (x, y) = self.at(point);

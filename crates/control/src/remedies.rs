@@ -43,7 +43,9 @@ impl Cluster {
                 Some(format!("With twice as long: `{rerun} --time-limit {}`", longer()))
             }
             // A new size would leave the remembered one behind, and with it the larger heap.
-            "out-of-memory" if !record.growth.is_empty() => Some(format!("With the larger heap: `{rerun}`")),
+            "out-of-memory" if !record.growth.is_empty() => {
+                Some(format!("With the larger heap: `{rerun}`"))
+            }
             "out-of-memory" | "killed-for-memory" => {
                 let had = record.grown(Role::Worker, record.submission.work.members()?.1).memory;
                 let most = self.scheduler.largest_container(None)?.memory;

@@ -8,6 +8,7 @@ pub mod protocol;
 mod shortage;
 mod spawn;
 mod tended;
+mod vfork;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

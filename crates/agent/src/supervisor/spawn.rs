@@ -3,11 +3,9 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use creel_types::node::Exit;
@@ -16,11 +14,12 @@ use rustix::io::Errno;
 use rustix::process::{chdir, getpid, set_child_subreaper, setsid};
 
 use super::protocol::Spawn;
+use super::vfork;
 use crate::account::Account;
 use crate::launch::Failure;
 use crate::tree::EXPENDABLE;
 
-// Only an error number gets out of a forked child. These two cannot come from `exec`.
+// Only an error number gets out of the child. These two cannot come from `exec`.
 const CANNOT_CONFINE: Errno = Errno::NOTRECOVERABLE;
 const CANNOT_ENTER: Errno = Errno::NOTEMPTY;
 
@@ -53,18 +52,16 @@ pub fn spawn(order: &Spawn, doors: Option<Arc<[File]>>) -> Result<Child, Failure
             become_user.as_ref().map_or(Ok(()), |become_user| become_user())
         };
         let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
-        let mut command = Command::new(program);
-        command.args(arguments).env_clear().envs(&order.environment);
-        command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
-        // SAFETY: the closure makes system calls only; it takes no lock and allocates nothing.
+        let prepare = || {
+            confine().map_err(|_: io::Error| CANNOT_CONFINE)?;
+            chdir(directory.as_c_str()).map_err(|_| CANNOT_ENTER)
+        };
+        let stdin = File::open("/dev/null")?;
+        let streams = [stdin.as_fd(), stdout_end.as_fd(), stderr_end.as_fd()];
+        // SAFETY: `prepare` makes system calls only; it takes no lock and allocates nothing.
         #[allow(unsafe_code)]
-        unsafe {
-            command.pre_exec(move || {
-                confine().map_err(|_| CANNOT_CONFINE)?;
-                Ok(chdir(directory.as_c_str()).map_err(|_| CANNOT_ENTER)?)
-            });
-        }
-        let pid = command.spawn()?.id() as i32;
+        let pid =
+            unsafe { vfork::spawn((program, arguments), &order.environment, streams, prepare) }?;
         Ok(Child { pid, stdout: stdout.into(), stderr: stderr.into() })
     };
     start().map_err(|error| explain(&error, program, order))

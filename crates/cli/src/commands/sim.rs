@@ -174,7 +174,8 @@ fn compare(args: &Args, trace: &Trace) -> Result<Vec<Run>> {
                 Report::new(&format!("{}{suffix}{sized}", policy.name()), workload, &replay);
             let mut details = Details::new(workload, &replay);
             details.sizing = gains;
-            let moved = caveats::of_moved(&report.name, workload, &replay).filter(|_| !args.queues.is_empty());
+            let moved = caveats::of_moved(&report.name, workload, &replay)
+                .filter(|_| !args.queues.is_empty());
             runs.push(Run { report, details, moved });
         }
     }

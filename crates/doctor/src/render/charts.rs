@@ -53,8 +53,18 @@ fn timeline(run: &Run) -> Markup {
             Outcome::Failed => BAD,
             Outcome::Unfinished => OPEN,
         };
-        let (top, title) = (rows - row as f64, format!("{}, executor {}: {}", task.name, task.executor, task.work.duration));
-        (ink, Mark::Block((since_start(run, task.launched), top), (end(task), top - 0.8), Some(title)))
+        let (top, title) = (
+            rows - row as f64,
+            format!("{}, executor {}: {}", task.name, task.executor, task.work.duration),
+        );
+        (
+            ink,
+            Mark::Block(
+                (since_start(run, task.launched), top),
+                (end(task), top - 0.8),
+                Some(title),
+            ),
+        )
     };
     let chart = Chart {
         name: "Task timeline",
@@ -73,7 +83,9 @@ fn timeline(run: &Run) -> Markup {
 fn sampled_heap(case: &Case) -> Markup {
     let run = &case.run;
     let limit = case.heap(case.task_role()).unwrap_or_default().max(run.peak_heap);
-    let dot = |&(at, heap): &(Time, Mebibytes)| (PLAIN, Mark::Dot((since_start(run, at), heap.0 as f64), heap.to_string()));
+    let dot = |&(at, heap): &(Time, Mebibytes)| {
+        (PLAIN, Mark::Dot((since_start(run, at), heap.0 as f64), heap.to_string()))
+    };
     let chart = Chart {
         name: "Heap samples",
         x: Axis::seconds(run.length().as_seconds()),
@@ -99,10 +111,16 @@ fn collections(log: &GcLog) -> Markup {
         x: Axis::seconds(log.length),
         y: Axis::megabytes(limit),
         height: 120,
-        marks: vec![(BAD, Mark::Dashed(vec![(0.0, limit), (log.length, limit)])), (PLAIN, Mark::Line(sawtooth.collect()))],
+        marks: vec![
+            (BAD, Mark::Dashed(vec![(0.0, limit), (log.length, limit)])),
+            (PLAIN, Mark::Line(sawtooth.collect())),
+        ],
     };
     let bar = |it: &Pause| {
-        (if it.is_full { BAD } else { PLAIN }, Mark::Block((it.start, 0.0), (it.start + it.length, it.length), None))
+        (
+            if it.is_full { BAD } else { PLAIN },
+            Mark::Block((it.start, 0.0), (it.start + it.length, it.length), None),
+        )
     };
     let pauses = Chart {
         name: "GC pauses",

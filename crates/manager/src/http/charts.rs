@@ -149,11 +149,14 @@ fn one_container(container: &Container) -> Vec<Series> {
 fn draw(kind: Kind, mut series: Vec<Series>) -> Chart<'static> {
     series.retain(|(.., points)| points.iter().any(|it| it.1 > 0.0));
     let points = series.iter().flat_map(|(.., points)| points);
-    let (end, most) = points.fold((SHORTEST_SECONDS, 0.1), |(end, most), &(x, y)| (x.max(end), y.max(most)));
+    let (end, most) =
+        points.fold((SHORTEST_SECONDS, 0.1), |(end, most), &(x, y)| (x.max(end), y.max(most)));
     let (name, y) = match kind {
         Kind::Gc => ("Garbage collection over time", Axis::share(most * 1.08)),
         Kind::Memory => ("The job's memory over time", Axis::megabytes(most * 1.08)),
-        Kind::Container => ("One container's memory against its limit", Axis::megabytes(most * 1.08)),
+        Kind::Container => {
+            ("One container's memory against its limit", Axis::megabytes(most * 1.08))
+        }
     };
     let marks = series.into_iter().map(|(ink, mark, points)| (ink, mark(points))).collect();
     Chart { name, x: Axis::seconds(end), y, height: HEIGHT, marks }

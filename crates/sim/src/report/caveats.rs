@@ -36,7 +36,9 @@ pub fn of_moved(run: &str, workload: &Workload, replay: &Replay) -> Option<Strin
     let mut moved = BTreeMap::<&str, (usize, BTreeSet<&str>)>::new();
     for (job, fate) in workload.jobs.iter().zip(&replay.fates) {
         let used = replay.queues[fate.queue].as_str();
-        let is_it = |named: &&str| used.strip_suffix(*named).is_some_and(|it| it.is_empty() || it.ends_with('.'));
+        let is_it = |named: &&str| {
+            used.strip_suffix(*named).is_some_and(|it| it.is_empty() || it.ends_with('.'))
+        };
         if let Some(named) = job.queue.as_deref().filter(|named| !is_it(named)) {
             let (jobs, queues) = moved.entry(named).or_default();
             *jobs += 1;
@@ -48,7 +50,12 @@ pub fn of_moved(run: &str, workload: &Workload, replay: &Replay) -> Option<Strin
         format!("{} of queue {named} went to {}", counted(jobs, "job"), queues.join(", "))
     };
     let mut told = Vec::from_iter(moved.iter().take(MOST_NAMED).map(tell));
-    told.extend((moved.len() > MOST_NAMED).then(|| format!("and so on, for {} queues", moved.len())));
-    let warning = format!("Under {run}, {}. Give the file leaves of the trace's names to keep them together.", told.join("; "));
+    told.extend(
+        (moved.len() > MOST_NAMED).then(|| format!("and so on, for {} queues", moved.len())),
+    );
+    let warning = format!(
+        "Under {run}, {}. Give the file leaves of the trace's names to keep them together.",
+        told.join("; ")
+    );
     (!moved.is_empty()).then(|| printable(&warning))
 }

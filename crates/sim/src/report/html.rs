@@ -8,7 +8,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::tables::{Table, duration, percent, tables};
 use super::{Group, Report, SIZES, caveats};
 
-const COLOURS: [&str; 8] = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#8a7d00", "#888"];
+const COLOURS: [&str; 8] =
+    ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#8a7d00", "#888"];
 const LOWER: &str = "lower is better";
 
 pub fn page(title: &str, reports: &[Report]) -> String {
@@ -21,9 +22,16 @@ pub fn page_with(title: &str, reports: &[Report], tables: &[Table]) -> String {
 }
 
 /// As [`page_with`], opening with these warnings.
-pub fn page_warning(title: &str, reports: &[Report], tables: &[Table], warnings: &[String]) -> String {
+pub fn page_warning(
+    title: &str,
+    reports: &[Report],
+    tables: &[Table],
+    warnings: &[String],
+) -> String {
     let queues = BTreeSet::from_iter(reports.iter().flat_map(|it| &it.by_queue).map(|it| &it.name));
-    let mean_wait = |groups: &[Group], name: &str| groups.iter().find(|it| it.name == name).map(|it| it.waits.mean_wait_s);
+    let mean_wait = |groups: &[Group], name: &str| {
+        groups.iter().find(|it| it.name == name).map(|it| it.waits.mean_wait_s)
+    };
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -78,9 +86,16 @@ fn name(report: &Report) -> String {
     }
 }
 
-fn figure(title: &str, direction: &str, reports: &[Report], amount: impl Fn(&Report) -> Option<f64>, label: fn(f64) -> String) -> Markup {
+fn figure(
+    title: &str,
+    direction: &str,
+    reports: &[Report],
+    amount: impl Fn(&Report) -> Option<f64>,
+    label: fn(f64) -> String,
+) -> Markup {
     let names = Vec::from_iter(reports.iter().map(name));
-    let row = |(run, report)| amount(report).map(|it| (ink(run), names[run].as_str(), it, label(it)));
+    let row =
+        |(run, report)| amount(report).map(|it| (ink(run), names[run].as_str(), it, label(it)));
     let rows = Vec::from_iter(reports.iter().enumerate().filter_map(row));
     html! { @if !rows.is_empty() { figure { figcaption { (title) " " small { (direction) } } (ranks(&rows)) } } }
 }
@@ -88,7 +103,10 @@ fn figure(title: &str, direction: &str, reports: &[Report], amount: impl Fn(&Rep
 fn percentiles(reports: &[Report]) -> Markup {
     let line = |(run, report): (usize, &Report)| {
         let waits = report.wait_percentiles_s.iter().enumerate();
-        (ink(run), Mark::Line(waits.map(|(percent, &wait)| (percent as f64 / 100.0, wait)).collect()))
+        (
+            ink(run),
+            Mark::Line(waits.map(|(percent, &wait)| (percent as f64 / 100.0, wait)).collect()),
+        )
     };
     let chart = Chart {
         name: "Wait by percentile",
