@@ -26,6 +26,7 @@ AS_THEY_ARE = [
     "growth",
     "end_stalls",
 ]
+NEEDS = {"webhook_on": "webhook", "rerun_failed": "key", "mounts": "image"}
 
 
 def words(command: Sequence[Word]) -> list[str]:
@@ -72,10 +73,10 @@ def submission(
         raise TypeError(f"a job has no option {unknown[0]!r}; it has {known}")
     if given.get("webhook_on", "end") not in ("end", "failure"):
         raise ValueError("webhook_on is 'end' or 'failure'")
-    for option, needed in [("webhook_on", "webhook"), ("rerun_failed", "key")]:
+    for option, needed in NEEDS.items():
         if given.get(option) and needed not in given:
             raise ValueError(f"{option} has no effect without {needed}")
-    is_scratch = given.get("scratch", False)
+    is_scratch = given.get("scratch", False) or "image" in given
     inherited = {} if is_scratch else {**os.environ, **cluster_environment}
     # The job's environment is stored, and a token should not be.
     inherited.pop("CREEL_TOKEN", None)
@@ -107,6 +108,8 @@ def submission(
         job["time_limit_ms"] = units.milliseconds(given["time_limit"])
     if "stall_after" in given:
         body["stall_after_ms"] = units.milliseconds(given["stall_after"])
+    if "image" in given:
+        body["image"] = {"reference": given["image"], "mounts": given.get("mounts", [])}
     if "webhook" in given:
         only_failures = given.get("webhook_on") == "failure"
         body["webhook"] = {"url": given["webhook"], "only_failures": only_failures}

@@ -118,3 +118,6 @@ class JobOptions(TypedDict, total=False):
     env: Mapping[str, str]
     directory: str | os.PathLike[str]
     scratch: bool
+    #: Implies `scratch`.
+    image: str
+    mounts: Sequence[str]

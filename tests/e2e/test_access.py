@@ -129,6 +129,36 @@ def test_another_users_token_reads_but_neither_changes_nor_sees_logs(busy):
             assert refused == (name in FOR_OWNERS or bool(FOR_ADMINS.search(name))), name
 
 
+@needs_root
+def test_a_session_opens_only_links_and_a_pass_only_one_jobs_page(busy):
+    def ask(path, headers, method="GET"):
+        connection = http.client.HTTPConnection("127.0.0.1", urlsplit(busy.url).port)
+        connection.sock = connect(connection.port, NOBODY)
+        connection.request(method, path, headers=headers)
+        return connection.getresponse()
+
+    begun = ask("/api/v1/session", bearer(token(busy, "ada", "--admin")), "POST")
+    session, switch = [it.split(";")[0] for it in begun.headers.get_all("Set-Cookie")]
+    cookies = {"Cookie": f"{session}; {switch}"}
+    opened = {name for name, it in statuses(busy, headers=cookies, uid=NOBODY).items() if it != 401}
+    assert opened == {"GET /proxy/1/", "GET /node/containerlogs/1"}
+    assert ask("/proxy/1/", {"Cookie": session}).status == 401
+    assert ask("/proxy/1/", cookies | {"Sec-Fetch-Site": "cross-site"}).status == 403
+    link = {"Accept": "text/html", "Sec-Fetch-Site": "cross-site"}
+    assert b"Another site" in ask("/proxy/1/jobs/job/kill/?id=0", cookies | link).read()
+
+    with_pass = ask("/proxy/1/", cookies | link).headers["Location"]
+    assert ask(with_pass, {}).status == 200
+    forged = [
+        re.sub(r"_0001/$", "_0002/", with_pass),
+        with_pass.replace("/pass/W", "/pass/X"),
+        f"/pass/{session.partition('=')[2]}/proxy/1/",
+    ]
+    assert [ask(path, {}).status for path in forged] == [401] * 3
+    busy.creel("token", "revoke", "1")
+    assert ask(with_pass, {}).status == ask("/proxy/1/", cookies).status == 401
+
+
 def test_an_agent_token_serves_only_the_link(busy):
     found = statuses(busy, headers=bearer(token(busy, "nodes", "--agent")))
     assert {name for name, status in found.items() if status != 403} == {"GET /link"}

@@ -1,6 +1,7 @@
 """Jobs in container images, on real runc and a real registry."""
 
 import base64
+import io
 import json
 import os
 import pty
@@ -8,11 +9,13 @@ import shutil
 import signal
 import socket
 import subprocess
+import tarfile
 import threading
 from pathlib import Path
 
 import pytest
 
+import creel
 from harness import CREEL, Client, clean_environment, eventually
 from images import host_layer, layer, libraries, registry, write_layout
 
@@ -72,6 +75,15 @@ def test_a_copy_sees_the_layers_and_its_own_files_and_ends_as_its_command_does(
     missing = cluster.creel("run", "--image", image, "--", "python9", check=False)
     assert missing.returncode == 127 and "python9" in missing.stderr
     eventually(lambda: not list(cluster.dir.glob("node*/jobs/*")))
+
+
+def test_an_image_that_umoci_built_runs(cluster, base, tmp_path):
+    with tarfile.open(fileobj=io.BytesIO(base)) as archive:
+        archive.extractall(tmp_path / "root", filter="tar")
+    (tmp_path / "root/zz").write_text("odd")
+    for words in ("init --layout image", "new --image image:a", "insert --image image:a root /"):
+        cluster.run("umoci", *words.split(), cwd=tmp_path)
+    assert sh(cluster, "oci:image", "cat /zz", cwd=tmp_path).stdout == "odd"
 
 
 def test_limits_growth_and_stopping_work_inside(cluster, image):
@@ -140,6 +152,7 @@ def test_a_container_has_its_users_rights_and_only_the_allowed_mounts(shared, im
         f"{data}/away:/x": "--image-mount",
         f"{data}/closed/inner:/x": "nobody cannot reach it",
         f"{data}:/x:rw": "only for reading",
+        f"{open_folder}/out:/a,{data}:/a/b": "inside the writable mount /a",
         f"{data}:/proc/x": "needs /proc/x for itself",
     }.items():
         assert cause in refusal(nobody, image, f"--mount={mount}")
@@ -294,3 +307,13 @@ def test_an_ordinary_users_own_cluster_runs_images(base, open_folder):
         -- sleep 600 >/dev/null && {creel} exec 2 -- ls /a"""
     done = user.run(creel, "up", "--dir", home / "cluster", "--", "sh", "-c", script, cwd=home)
     assert done.stdout == "nobody\nnew\n"
+
+
+def test_python_submits_into_an_image_which_the_job_then_names(shared, image, open_folder):
+    nobody = shared("nobody")
+    (open_folder / "data/word").write_text("mounted")
+    client = creel.Client(nobody.env["CREEL_URL"], token=nobody.env["CREEL_TOKEN"])
+    script = "cat /greeting /data/word; echo $PYTEST_CURRENT_TEST"
+    job = client.submit(["sh", "-c", script], image=image, mounts=[f"{open_folder}/data:/data"])
+    assert job.wait().output() == "hellomounted\n"
+    assert f"Image: {image} (sha256:" in nobody.creel("job", "1").stdout

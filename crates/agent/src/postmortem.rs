@@ -91,7 +91,9 @@ fn failed_task(log: &str) -> Option<Finding> {
         true => (Severity::Warning, format!("for good, after {attempts} attempts")),
         false => (Severity::Info, format!("in attempt {attempts}, its last on that executor")),
     };
-    let message = format!("Task {index} of stage {stage} failed {how}: {}", error.headline());
+    let cause = error.headline();
+    let message =
+        format!("Task {index} of stage {stage} failed {how}: {}.", cause.trim_end_matches('.'));
     let fix = "`creel doctor` with this job's id explains that error.";
     Some(
         Finding::new(Finding::TASK_FAILED, severity, message, fix)

@@ -241,7 +241,7 @@ impl JobRecord {
         };
         match end.cause {
             Cause::Exited(Exit::BadLaunch(_)) if self.submission.image().is_some() => {
-                "Mend that, and submit it again.".into()
+                "Check the image, its login and its mounts.".into()
             }
             Cause::Exited(Exit::BadLaunch(_)) => {
                 "Make sure that every node has the program and its files, and can run them.".into()

@@ -73,6 +73,9 @@ impl Cluster {
         let message = match (job.live_containers, unlaunched) {
             (0, _) => "It has no container at present.".into(),
             (_, Some((_, grants))) => grants,
+            (1, None) => {
+                format!("It is running in 1 container, which uses {used} of its {granted}.")
+            }
             (count, None) => format!(
                 "It is running in {}, which use {used} of their {granted}.",
                 counted(count, "container")

@@ -20,6 +20,7 @@ const OPAQUE: &[u8] = b".wh..wh..opq";
 /// For an entry's headers, which are read into memory.
 const LARGEST_HEADERS: u64 = 1 << 20;
 const BLOCK: u64 = 4096;
+const TAR_BLOCK: usize = 512;
 
 /// Gives the bytes that it takes on the disk, which are at most `room`.
 pub fn unpack(packed: impl Read, media_type: &str, root: &Path, room: u64) -> Result<u64> {
@@ -31,7 +32,7 @@ pub fn unpack(packed: impl Read, media_type: &str, root: &Path, room: u64) -> Re
         _ => bail!("a layer is of the kind {media_type:.100?}, and not a tar archive"),
     };
     let (allowance, mut used) = (Cell::new(LARGEST_HEADERS), 0);
-    let mut archive = Archive::new(Metered { plain, allowance: &allowance });
+    let mut archive = Archive::new(Metered { plain, position: 0, allowance: &allowance });
     make_folder(root, 0)?;
     for entry in archive.entries()? {
         let mut entry = entry.context("a layer is not a sound archive")?;
@@ -144,12 +145,19 @@ fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
 
 struct Metered<'a, R> {
     plain: R,
+    position: usize,
     allowance: &'a Cell<u64>,
 }
 
 impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.plain.read(buffer)?;
+        let mut count = self.plain.read(buffer)?;
+        // `umoci insert` does not pad its last file, and other runtimes take that.
+        if count == 0 {
+            count = buffer.len().min(self.position.next_multiple_of(TAR_BLOCK) - self.position);
+            buffer[..count].fill(0);
+        }
+        self.position += count;
         let left = self.allowance.get().checked_sub(count as u64);
         self.allowance
             .set(left.ok_or_else(|| io::Error::other("an entry's headers take over 1 MB"))?);

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use creel_api::image::{Image, Mount};
 use creel_types::{ContainerId, JobId};
 
@@ -94,6 +94,7 @@ impl Images {
             image.mounts.iter().map(allow).collect::<Result<_>>().map_err(Failure::of_request)?;
         let pulled = self.pull_once(&image.reference, terms, &logins, cache)?;
         asked.extend(spark::own_files(environment, &pulled.layers, terms.account.as_ref()));
+        check_nesting(&asked, &own).map_err(Failure::of_request)?;
         let folder = self.folder.bundle(terms.id());
         Bundle {
             folder: &folder,
@@ -199,4 +200,23 @@ impl Images {
             }
         }
     }
+}
+
+/// The runtime makes missing mount points as root, and must not make them in a folder of the host's.
+fn check_nesting(asked: &[Bind], own: &[Bind]) -> Result<()> {
+    for (at, outer) in asked.iter().enumerate().filter(|(_, it)| it.writable) {
+        let is_there =
+            |inner: &&Bind| outer.source == outer.destination && inner.source == inner.destination;
+        let later = asked[at + 1..].iter().chain(own).filter(|inner| !is_there(inner));
+        let mut points =
+            later.map(|it| it.destination.as_path()).chain([Path::new(nvidia::FOLDER)]);
+        if let Some(inner) = points.find(|it| it.starts_with(&outer.destination)) {
+            bail!(
+                "cannot mount {} inside the writable mount {}; choose another destination",
+                inner.display(),
+                outer.destination.display()
+            );
+        }
+    }
+    Ok(())
 }

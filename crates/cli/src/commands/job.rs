@@ -57,8 +57,13 @@ fn flow_lines(copies: u32, flow: &JobFlow, facts: &JobFacts) -> String {
             cap.unwrap_or_default()
         )
     });
+    let image = facts.image.as_ref().map(|image| match &image.digest {
+        Some(digest) => format!("{} ({digest})", image.reference),
+        None => image.reference.clone(),
+    });
     let lines = [
         ("Command", command),
+        ("Image", image),
         ("Folder", facts.directory.clone()),
         ("Paused", flow.paused.then(|| "it starts nothing more".into())),
         ("Rerun of", flow.rerun_of.clone()),

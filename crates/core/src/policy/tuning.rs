@@ -1,4 +1,4 @@
-//! Every constant of the policy, with its reason. docs/simulation.md says how they were chosen.
+//! Every constant of the policy, with its reason. docs/figures.md says how they were chosen.
 
 use creel_types::Span;
 
