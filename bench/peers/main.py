@@ -29,7 +29,7 @@ def main() -> None:
     for name in names:
         PARTS[name](figures)
         (folder / "repeats.json").write_text(json.dumps(figures.values, indent=1))
-    print(report.tables(figures))
+    print(report.tables(figures), *report.shortfalls(figures), sep="\n\n")
     report.draw(figures, folder / "peers.svg")
 
 

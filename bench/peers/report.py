@@ -98,21 +98,24 @@ def results(figures: Figures) -> list[Result]:
 
 
 def tables(figures: Figures) -> str:
-    lines = ["| Measure | Creel | Best of the peer | Its figure | Times better | Goal |"]
-    lines.append("|---" * 6 + "|")
+    lines = ["| Measure | Creel | Best of the peer | Its figure | Times better |"]
+    lines.append("|---" * 5 + "|")
     for result in results(figures):
-        goal = f"{result.contest.goal:.3g}" if result.contest.goal else ""
         cells = [result.contest.title, spread(result.ours), result.rival, spread(result.theirs)]
-        cells += [
-            number(result.times_better),
-            f"{goal}, **missed**" if result.falls_short else goal,
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
+        lines.append(f"| {' | '.join(cells)} | {number(result.times_better)} |")
     lines += ["", "| At 10,000 nodes and 100,000 containers | Creel |", "|---|---|"]
     for measure, title in AT_SCALE.items():
         if measure in figures.values:
             lines.append(f"| {title} | {spread(figures.values[measure]['Creel'])} |")
     return "\n".join(lines)
+
+
+def shortfalls(figures: Figures) -> list[str]:
+    return [
+        f"Short of the goal of {it.contest.goal:.3g} times: {it.contest.title}, beside {it.rival}"
+        for it in results(figures)
+        if it.falls_short
+    ]
 
 
 def draw(figures: Figures, path: Path) -> None:

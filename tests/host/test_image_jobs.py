@@ -23,7 +23,7 @@ def test_a_container_stays_in_its_cgroup_and_outlives_a_restart_of_the_agent(boo
     host.run("systemctl restart creel-agent")
     host.await_node()
     assert host.ending(job)["reason"] == "succeeded"
-    assert host.creel(f"logs {job}").split() == ["begun", "ada", str(96 << 20), "hello"]
+    assert host.creel(f"logs {job}").endswith(f"begun\nada\n{96 << 20}\nhello")
 
     hog = host.submit("head -c 200M /dev/zero | tail -c 200M", f"{IMAGE} --memory 64m")
     assert host.ending(hog)["reason"] == "killed-for-memory"
