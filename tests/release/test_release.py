@@ -114,7 +114,10 @@ def test_its_state_opens_whole_under_a_running_job(daemons, tmp_path, order):
     running = daemons.detach("--", "sh", "-c", f"echo up; until [ -e {go} ]; do sleep 0.05; done")
     daemons.await_output(running)
     waiting = daemons.detach("--memory=2g", "--", "echo", "later")
-    past = daemons.job("1")
+    # By the release's own command, which knows none of the fields added since.
+    show = (RELEASED, "job", "1", "--json")
+    past = daemons.run(*show).stdout
+    assert '"exit_code": 3' in past
 
     for name in order:
         daemons.stop(name, signal.SIGTERM)
@@ -125,7 +128,7 @@ def test_its_state_opens_whole_under_a_running_job(daemons, tmp_path, order):
             ).stdout
             == ""
         )
-    assert (daemons.job("1"), daemons.creel("logs", "1").stdout) == (past, "past\n")
+    assert (daemons.run(*show).stdout, daemons.creel("logs", "1").stdout) == (past, "past\n")
     assert daemons.supervisor() == old_supervisor
     go.touch()
     assert [daemons.ending(job)["reason"] for job in (running, waiting)] == ["succeeded"] * 2
