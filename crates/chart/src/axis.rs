@@ -37,10 +37,9 @@ impl Axis {
 
     fn stepped(self, step: f64, label: impl Fn(f64) -> String) -> Self {
         let amounts = (0..=MOST_STEPS as u32).map(|count| f64::from(count) * step);
-        Self {
-            ticks: amounts.filter(|&it| it <= self.most).map(|it| (it, label(it))).collect(),
-            ..self
-        }
+        // Three times 0.1 comes out a little over 0.3.
+        let fitting = amounts.filter(|&it| it <= self.most * (1.0 + 1e-9));
+        Self { ticks: fitting.map(|it| (it, label(it))).collect(), ..self }
     }
 
     pub fn seconds(most: f64) -> Self {
