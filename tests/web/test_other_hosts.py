@@ -113,7 +113,10 @@ def test_spark_is_seen_by_its_owner_alone_through_a_failover_and_a_lost_node(net
     stranger = browse()
     stranger.goto(spark.url)
     sign_in(stranger, client(network, "mallory"))
-    stranger.get_by_role("link", name="Open it").click()
+    link = stranger.get_by_role("link", name="Open it")
+    expect(link).to_be_visible()
+    look(stranger, "follow")
+    link.click()
     expect(stranger.locator("body")).to_contain_text("only its owner or an administrator")
     assert stranger.goto(log_link).status == 403
 
