@@ -25,6 +25,7 @@ EVERY_OPTION = {
     "end_stalls": True, "stall_after": timedelta(minutes=1), "after": [], "after_any": [],
     "max_running": 1, "key": "k", "rerun_failed": True, "webhook": "http://127.0.0.1:1/",
     "webhook_on": "failure", "env": {"A": "b"}, "directory": "/", "scratch": True,
+    "image": "oci:/image:v1", "mounts": ["/data"],
 }  # fmt: skip
 
 
