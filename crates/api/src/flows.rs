@@ -1,5 +1,6 @@
 //! Driving jobs over the HTTP API: dependencies, sweeps, changes and reruns.
 
+pub use creel_types::Progress;
 use creel_types::{Indices, JobState, Mebibytes, Millicores, Span};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -72,18 +73,6 @@ pub struct JobFlow {
     pub rerun_of: Option<String>,
     /// For a native job.
     pub progress: Option<Progress>,
-}
-
-/// A native job's copies. Each is counted once, however often it is retried.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Progress {
-    pub succeeded: u32,
-    /// With no retry left.
-    pub failed: u32,
-    pub running: u32,
-    pub waiting: u32,
-    /// Stopped or never started, because the job ended.
-    pub cancelled: u32,
 }
 
 /// What only a job's own route tells.

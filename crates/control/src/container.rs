@@ -159,6 +159,11 @@ impl Cause {
         self == Cause::Exited(Exit::Code(0))
     }
 
+    /// A copy that was stopped because its job ended counts as cancelled.
+    pub(crate) fn fails_a_copy(self) -> bool {
+        !self.is_success() && self != Cause::JobEnded
+    }
+
     /// The scheduler wanted the room, which is no fault of the job's.
     pub(crate) fn is_eviction(self) -> bool {
         matches!(self, Cause::Preempted { .. } | Cause::LoanRevoked { .. })

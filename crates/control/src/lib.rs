@@ -73,6 +73,5 @@ pub use sizing::{
     StoredSizing,
 };
 pub use submit::MOST_COPIES;
-pub use sweeps::Progress;
 pub use updates::Update;
 pub use why::Why;

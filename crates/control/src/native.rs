@@ -70,7 +70,7 @@ impl Copies {
     fn finish(&mut self, cause: Cause) {
         self.unfinished -= 1;
         self.tally.succeeded += u32::from(cause.is_success());
-        self.tally.failed += u32::from(!cause.is_success() && cause != Cause::JobEnded);
+        self.tally.failed += u32::from(cause.fails_a_copy());
     }
 
     /// Gives how long the copy is to rest.

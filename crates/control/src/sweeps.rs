@@ -2,22 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use creel_types::{Indices, JobState};
+use creel_types::{Indices, JobState, Progress};
 
 use crate::*;
 
 /// Keeps a job's record well below what a store takes.
 const MOST_RANGES: usize = 20_000;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Progress {
-    pub succeeded: u32,
-    pub failed: u32,
-    pub running: u32,
-    pub waiting: u32,
-    /// Stopped or never started, because the job ended.
-    pub cancelled: u32,
-}
 
 impl Submission {
     /// The indices of its copies, in rising order.
@@ -67,8 +57,7 @@ impl Submission {
 impl JobRecord {
     /// Of its containers, the copies that failed with no retry left.
     pub fn failed_copies<'a>(&self, all: impl Iterator<Item = &'a Container>) -> Indices {
-        let is_failure = |cause: Cause| !cause.is_success() && cause != Cause::JobEnded;
-        self.last_runs(all).filter(|&(_, cause)| is_failure(cause)).map(|(it, _)| it).collect()
+        self.last_runs(all).filter(|&(_, cause)| cause.fails_a_copy()).map(|(it, _)| it).collect()
     }
 
     /// Those that failed, were stopped, or never ran.

@@ -33,11 +33,7 @@ impl Scheduler {
 
     /// Records one fact. A rejected event changes nothing.
     pub fn apply(&mut self, now: Time, event: Event) -> Result<(), Rejected> {
-        self.state.note_event(now);
-        self.forecaster.outdate();
-        let outcome = events::apply(&mut self.state, event);
-        self.state.sync();
-        outcome
+        self.change(now, |state| events::apply(state, event))
     }
 
     /// As [`Event::Submitted`], for a job whose nodes must be labelled [`NodeSpec::RUNS_IMAGES`](crate::NodeSpec::RUNS_IMAGES).
@@ -47,30 +43,27 @@ impl Scheduler {
         job: JobId,
         spec: JobSpec,
     ) -> Result<(), Rejected> {
-        self.state.note_event(now);
-        self.forecaster.outdate();
-        let outcome = events::submit(&mut self.state, job, spec, true);
-        self.state.sync();
-        outcome
+        self.change(now, |state| events::submit(state, job, spec, true))
     }
 
     /// Books a container that is already running, even beyond its node's or queue's limit.
     pub fn adopt(&mut self, now: Time, container: Adoption) -> Result<GrantId, Rejected> {
-        self.state.note_event(now);
-        self.forecaster.outdate();
-        let outcome = events::adopt(&mut self.state, container);
-        self.state.sync();
-        outcome
+        self.change(now, |state| events::adopt(state, container))
     }
 
     /// Charges a running container for more or less memory. A node or a queue that this takes past
     /// its limit starts nothing new. A container that has ended is passed over.
     pub fn resize(&mut self, now: Time, container: GrantId, memory: Mebibytes) {
         let Some(id) = self.state.ledger.allocations.find(container) else { return };
+        self.change(now, |state| entries::resize(&mut state.ledger, id, memory));
+    }
+
+    fn change<T>(&mut self, now: Time, change: impl FnOnce(&mut State) -> T) -> T {
         self.state.note_event(now);
         self.forecaster.outdate();
-        entries::resize(&mut self.state.ledger, id, memory);
+        let outcome = change(&mut self.state);
         self.state.sync();
+        outcome
     }
 
     /// Holds that the new policy would not take stay until they are spent.

@@ -17,8 +17,7 @@ use crate::webhook::{self, Letter};
 pub async fn work(term: &Term, mut letters: UnboundedReceiver<Letter>) -> Infallible {
     let (mut lanes, mut couriers) = (HashMap::new(), JoinSet::new());
     while let Some(letter) = letters.recv().await {
-        let user = letter.address.is_some().then(|| letter.notice.job.user.clone());
-        let lane = lanes.entry(user).or_insert_with(|| {
+        let lane = lanes.entry(letter.lane()).or_insert_with(|| {
             let (lane, letters) = mpsc::unbounded_channel();
             couriers.spawn(deliver(term.clone(), letters));
             lane

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-use creel_api::link::Program;
 use creel_control::{Cluster, Container, Refused};
 use creel_types::JobId;
 use tokio::runtime::{Builder, Runtime};
@@ -145,14 +144,6 @@ impl Readers {
 
     pub async fn remains(self: &Arc<Self>, job: JobId) -> Result<Remains, Refused> {
         self.stored(move |store| records::remains(store, job)).await
-    }
-
-    /// What a native job runs or ran, unless it ended under a release that did not keep that.
-    pub async fn command(self: &Arc<Self>, job: JobId) -> Result<Option<Program>, Refused> {
-        match self.engine.call(move |state, _| state.program(job).cloned()).await? {
-            Some(program) => Ok(Some(program)),
-            None => self.stored(move |store| records::read_command(store, job)).await,
-        }
     }
 
     /// On a connection of its own, beside the writer's.

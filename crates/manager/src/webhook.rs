@@ -31,6 +31,13 @@ pub struct Letter {
     pub address: Option<String>,
 }
 
+impl Letter {
+    /// The user whose webhook it is for, or `None` for the operator's.
+    pub fn lane(&self) -> Option<String> {
+        self.address.is_some().then(|| self.notice.job.user.clone())
+    }
+}
+
 #[derive(Clone)]
 pub struct Webhook {
     pub(crate) only_failures: bool,

@@ -4,9 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
 use crate::BadAmount;
+use crate::as_text::serde_as_text;
 
 /// A set of copies' indices, written `3,7-9`. Its size in memory is that of its ranges.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -95,27 +94,7 @@ impl fmt::Display for Indices {
     }
 }
 
-impl Serialize for Indices {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Indices {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-    }
-}
-
-#[cfg(feature = "openapi")]
-impl utoipa::PartialSchema for Indices {
-    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
-        String::schema()
-    }
-}
-
-#[cfg(feature = "openapi")]
-impl utoipa::ToSchema for Indices {}
+serde_as_text!(Indices);
 
 #[cfg(test)]
 mod tests {

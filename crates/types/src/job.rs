@@ -71,3 +71,16 @@ pub struct Sample {
     #[serde(rename = "gc_ms")]
     pub gc_time: Span,
 }
+
+/// A native job's copies. Each is counted once, however often it is retried.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Progress {
+    pub succeeded: u32,
+    /// With no retry left.
+    pub failed: u32,
+    pub running: u32,
+    pub waiting: u32,
+    /// Stopped or never started, because the job ended.
+    pub cancelled: u32,
+}

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,12 +11,12 @@ use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError as Error, OciErrorCode};
 use oci_client::manifest::{self, OciImageIndex};
 use oci_client::{Client, Reference};
-use rustix::fs::OFlags;
 use tokio::runtime::Runtime;
 
 use super::ImagePolicy;
 use super::login::Login;
 use crate::account::{Account, blocking_as};
+use crate::launch::open_plain;
 
 /// The most that a registry need accept for a manifest.
 pub const LARGEST_DOCUMENT: u64 = 4 << 20;
@@ -41,13 +40,7 @@ pub trait Source {
 
 /// Opens a plain file with the account's rights.
 pub fn open_as(account: Option<&Account>, path: &Path) -> io::Result<File> {
-    let open =
-        || File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path);
-    let file = blocking_as(account, open)??;
-    file.metadata()?
-        .is_file()
-        .then_some(file)
-        .ok_or_else(|| io::Error::other("it is not a plain file"))
+    blocking_as(account, || open_plain(path))?
 }
 
 pub fn read_document(file: File) -> io::Result<Vec<u8>> {

@@ -21,6 +21,7 @@ use creel_types::{ContainerId, Mebibytes};
 pub use self::cache::Cache;
 use self::environment::Inherited;
 use self::runtime::Runtime;
+pub use self::source::open_plain;
 use crate::disks::Disks;
 use crate::folder::{Folder, make_passable, make_private};
 use crate::images::Images;

@@ -45,8 +45,8 @@ impl<'a> Runtime<'a> {
 
     /// The variables that the node passes on. Its paths would mean nothing in an image.
     pub fn inherit(&self, inherited: &Inherited, terms: &Terms) -> BTreeMap<String, String> {
-        let for_yarn =
-            inherited.for_yarn.clone().into_iter().filter(|_| terms.role != Role::Native);
+        let is_yarn = terms.role != Role::Native;
+        let for_yarn = is_yarn.then(|| inherited.for_yarn.clone()).into_iter().flatten();
         match self {
             Self::Host => inherited.basics(terms).into_iter().chain(for_yarn).collect(),
             Self::Image(..) => {

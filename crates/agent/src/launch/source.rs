@@ -44,7 +44,7 @@ impl<'a> Source<'a> {
         if let Some(path) = self.local()? {
             return match path.is_dir() {
                 true => Ok(copy_tree(path, target)?),
-                false => self.install(open(path)?, target),
+                false => self.install(open_plain(path)?, target),
             };
         }
         self.remotely(async |place| match place.tree().await? {
@@ -60,7 +60,7 @@ impl<'a> Source<'a> {
     pub fn open_if_public(&self, spool: &File) -> Result<Option<File>> {
         match self.local()? {
             Some(path) if path.is_dir() => Ok(None),
-            Some(path) => Ok(only_if_public(open(path)?)?),
+            Some(path) => Ok(only_if_public(open_plain(path)?)?),
             None => self.remotely(async |place| {
                 match place.tree().await?.is_none() && place.is_open_to_all().await? {
                     true => self.download(place, spool).await.map(Some),
@@ -143,7 +143,7 @@ async fn download_tree(files: Vec<(String, JobPlace)>, target: &Path) -> Result<
 
 fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
     if !source.is_dir() {
-        return io::copy(&mut open(source)?, &mut File::create_new(target)?).map(drop);
+        return io::copy(&mut open_plain(source)?, &mut File::create_new(target)?).map(drop);
     }
     fs::create_dir(target)?;
     fs::read_dir(source)?.try_for_each(|entry| {
@@ -153,7 +153,7 @@ fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
 }
 
 /// A pipe or a device would never end.
-fn open(path: &Path) -> io::Result<File> {
+pub fn open_plain(path: &Path) -> io::Result<File> {
     let file =
         File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)?;
     if file.metadata()?.is_file() {

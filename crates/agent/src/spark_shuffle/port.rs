@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{fmt, fs, io};
 
@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::account::{Account, acting_as};
+use crate::lock;
 
 /// A connection's first frame is a request whose body starts with a tag and the application's id,
 /// whether it signs in or asks for blocks. Before the id's length come the frame's length and kind,
@@ -46,10 +47,6 @@ pub struct Route {
     /// A link, made by the server, whose target is the number of its port on loopback.
     pub port_link: PathBuf,
     pub account: Option<Account>,
-}
-
-fn lock(routes: &Mutex<Routes>) -> MutexGuard<'_, Routes> {
-    routes.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl SparkShuffle {

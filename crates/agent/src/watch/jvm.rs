@@ -35,11 +35,10 @@ impl Jvm {
     pub fn among(pids: &[i32]) -> Option<Self> {
         let is_java =
             |process: &Process| process.exe().is_ok_and(|program| program.ends_with("java"));
-        let jvms = processes(pids).filter(is_java).map(|process| Self {
-            pid: process.pid,
-            own_pid: own_pid(&process),
-            counters: find_counters(&process),
-            signalled: AtomicBool::new(false),
+        let jvms = processes(pids).filter(is_java).map(|process| {
+            let own_pid = own_pid(&process);
+            let counters = find_counters(&process, own_pid);
+            Self { pid: process.pid, own_pid, counters, signalled: AtomicBool::new(false) }
         });
         jvms.max_by_key(|jvm| jvm.read().map(|reading| reading.max_heap))
     }
@@ -150,8 +149,8 @@ fn own_pid(process: &Process) -> i32 {
 }
 
 /// The process's own map names the file, whatever its user, and rules out a dead JVM's.
-fn find_counters(process: &Process) -> Option<Counters> {
-    let name = own_pid(process).to_string();
+fn find_counters(process: &Process, own_pid: i32) -> Option<Counters> {
+    let name = own_pid.to_string();
     let path = process.maps().ok()?.into_iter().find_map(|map| match map.pathname {
         MMapPath::Path(path)
             if path.to_str()?.contains("/hsperfdata_") && path.ends_with(&name) =>

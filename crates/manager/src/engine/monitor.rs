@@ -76,7 +76,7 @@ impl Monitor {
         for letter in stored {
             // The others stay stored, for a start with the flags that they were written under.
             if monitor.may_send(letter.address.as_deref()) {
-                *monitor.undelivered.entry(lane(&letter)).or_default() += 1;
+                *monitor.undelivered.entry(letter.lane()).or_default() += 1;
                 monitor.notices.send(letter).ok();
             }
         }
@@ -102,7 +102,7 @@ impl Monitor {
         for (notice, address) in self.news(view, writes) {
             let letter = Letter { number: self.next_number, notice, address };
             let may_send = self.may_send(letter.address.as_deref());
-            let undelivered = self.undelivered.entry(lane(&letter)).or_default();
+            let undelivered = self.undelivered.entry(letter.lane()).or_default();
             if *undelivered >= BACKLOG || !may_send {
                 match (&letter.address, &self.webhook) {
                     (None, Some(webhook)) => webhook.count_dropped(),
@@ -123,7 +123,7 @@ impl Monitor {
 
     /// Gives what deletes it from the store.
     pub fn delivered(&mut self, letter: &Letter) -> Change {
-        self.undelivered.entry(lane(letter)).and_modify(|count| *count -= 1);
+        self.undelivered.entry(letter.lane()).and_modify(|count| *count -= 1);
         records::forget_notice(letter)
     }
 
@@ -169,10 +169,6 @@ impl Monitor {
         }
         notices
     }
-}
-
-fn lane(letter: &Letter) -> Option<String> {
-    letter.address.is_some().then(|| letter.notice.job.user.clone())
 }
 
 fn notice(view: View, id: JobId, event: NoticeEvent) -> Option<Notice> {

@@ -12,6 +12,7 @@ use creel_types::{JobId, Sample};
 
 use super::reply::{Body, Encoded, NamedJob, Params, Reply, report};
 use crate::site::access::{Caller, Viewer};
+use crate::store::records;
 use crate::term::Term;
 use crate::views::{self, View, flows, sizing};
 
@@ -128,13 +129,25 @@ pub async fn detail(
 /// The arguments and the folder. The environment goes to nobody.
 type Command = (Vec<String>, Option<String>);
 
+/// `None` too for a job that ended under a release that did not keep it.
 async fn command(term: &Term, viewer: Viewer, id: JobId) -> Result<Option<Command>, Refused> {
-    let is_shown = term.engine.look(move |view| {
-        view.own_job(&viewer, id).is_ok_and(|job| job.record.submission.work.is_native())
+    let live = term.engine.call(move |state, now| {
+        let job = state.view(now).own_job(&viewer, id).ok()?;
+        job.record.submission.work.is_native().then(|| state.program(id).and_then(command_of))
     });
-    let program = if is_shown.await? { term.readers.command(id).await? } else { None };
-    let Some(Program::Native { arguments, directory, .. }) = program else { return Ok(None) };
-    Ok(Some((arguments, directory.map(|it| it.to_string_lossy().into()))))
+    match live.await? {
+        None => Ok(None),
+        Some(Some(command)) => Ok(Some(command)),
+        Some(None) => {
+            let stored = term.readers.stored(move |store| records::read_command(store, id));
+            Ok(stored.await?.as_ref().and_then(command_of))
+        }
+    }
+}
+
+fn command_of(program: &Program) -> Option<Command> {
+    let Program::Native { arguments, directory, .. } = program else { return None };
+    Some((arguments.clone(), directory.as_ref().map(|it| it.to_string_lossy().into())))
 }
 
 fn describe<'a>(

@@ -1,7 +1,7 @@
 //! Dependencies and sweeps, in the HTTP API's terms.
 
 use creel_api as api;
-use creel_control::{Container, Job, Progress};
+use creel_control::{Container, Job};
 use creel_types::JobId;
 
 use super::View;
@@ -13,10 +13,7 @@ pub fn flow(job: &Job) -> api::JobFlow {
     shown.waits_for = job.steps_left();
     shown.max_running = record.submission.flow.max_running;
     shown.rerun_of = record.submission.flow.rerun_of.map(|id| id.to_string());
-    shown.progress =
-        job.copy_progress().map(|Progress { succeeded, failed, running, waiting, cancelled }| {
-            api::Progress { succeeded, failed, running, waiting, cancelled }
-        });
+    shown.progress = job.copy_progress();
     shown
 }
 
