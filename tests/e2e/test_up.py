@@ -1,7 +1,9 @@
 """Starting, stopping and restarting a one-machine cluster."""
 
+import contextlib
 import json
 import os
+import resource
 import signal
 import socket
 from pathlib import Path
@@ -91,3 +93,15 @@ def test_a_bad_queue_file_leaves_the_old_queues_in_force(up, tmp_path):
 
 def test_completions_name_the_subcommands(shell):
     assert "queues" in shell.creel("completions", "bash").stdout
+
+
+def test_a_manager_out_of_open_files_says_so_and_recovers(cluster):
+    usual = resource.prlimit(cluster.manager_pid(), resource.RLIMIT_NOFILE)
+    resource.prlimit(cluster.manager_pid(), resource.RLIMIT_NOFILE, (100, usual[1]))
+    address = "127.0.0.1", int(cluster.url.rpartition(":")[2])
+    with contextlib.ExitStack() as connections:
+        for _ in range(100):
+            connections.enter_context(socket.create_connection(address))
+        eventually(lambda: "may open only 100 files" in cluster.log.read_text())
+    assert "LimitNOFILE" in cluster.log.read_text()
+    eventually(lambda: cluster.creel("run", "--", "true", check=False).returncode == 0)

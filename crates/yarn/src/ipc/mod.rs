@@ -1,5 +1,6 @@
 //! Hadoop IPC: length-prefixed protobuf calls over TCP, after an optional SASL exchange.
 
+mod accept;
 mod client;
 mod digest;
 mod digest_layer;
@@ -13,6 +14,7 @@ mod wire;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+pub use accept::accept;
 use bytes::Bytes;
 pub use client::{Client, Credential};
 use creel_kerberos::Principal;

@@ -12,6 +12,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::accept::accept;
 use super::frame::{
     self, FRAME_PATIENCE, LARGEST_FRAME, LARGEST_HANDSHAKE_FRAME, NO_CALL, PING_CALL,
 };
@@ -23,34 +24,26 @@ use crate::messages::{RequestHeader, RpcRequestHeader};
 
 /// Hadoop multiplexes a process's threads on one connection; past this many, we stop reading.
 const MOST_OPEN_CALLS: usize = 32;
-const MOST_CONNECTIONS: usize = 32_768;
+/// Each stock node keeps one. The limit on open files is usually twice this.
+const MOST_CONNECTIONS: usize = 262_144;
 
 /// Runs until dropped, which also closes its connections.
 pub async fn serve<S: Service>(listener: impl Borrow<TcpListener>, service: Arc<S>) {
     let mut connections = JoinSet::new();
     loop {
-        let accepted = listener.borrow().accept().await.and_then(|(mut socket, remote)| {
-            let peer = Peer { local: socket.local_addr()?, remote };
-            socket.set_nodelay(true)?;
-            while connections.try_join_next().is_some() {}
-            let (service, full) = (service.clone(), connections.len() >= MOST_CONNECTIONS);
-            connections.spawn(async move {
-                let (reader, writer) = socket.split();
-                match full {
-                    true => {
-                        let why =
-                            Exception::refused(format!("over {MOST_CONNECTIONS} connections"));
-                        refuse(Wire::new(reader, writer, Side::Server, 0), why).await
-                    }
-                    false => converse(reader, writer, peer, &*service).await,
+        let (mut socket, peer) = accept(listener.borrow()).await;
+        while connections.try_join_next().is_some() {}
+        let (service, full) = (service.clone(), connections.len() >= MOST_CONNECTIONS);
+        connections.spawn(async move {
+            let (reader, writer) = socket.split();
+            match full {
+                true => {
+                    let why = Exception::refused(format!("over {MOST_CONNECTIONS} connections"));
+                    refuse(Wire::new(reader, writer, Side::Server, 0), why).await
                 }
-            });
-            Ok(())
+                false => converse(reader, writer, peer, &*service).await,
+            }
         });
-        if let Err(error) = accepted {
-            tracing::warn!("cannot accept a YARN connection: {error}");
-            sleep(Duration::from_millis(50)).await;
-        }
     }
 }
 
