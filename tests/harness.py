@@ -32,6 +32,7 @@ def clean_environment(home):
     return kept | {
         "PATH": f"{BIN}:{Path(CREEL).parent}:{os.environ['PATH']}",
         "SPARK_LOCAL_IP": "127.0.0.1",
+        "XDG_CACHE_HOME": str(home / "cache"),
         "XDG_CONFIG_HOME": str(home / "config"),
         "XDG_STATE_HOME": str(home / "state"),
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use creel_types::{Mebibytes, Millicores};
 use creel_yarn::ipc::Protections;
 
-use crate::{ImagePolicy, SparkShuffle};
+use crate::{ClassArchives, ImagePolicy, SparkShuffle};
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -50,13 +50,22 @@ pub struct Options {
     pub images: Option<ImagePolicy>,
     /// What masters must use when they call this node.
     pub rpc_protection: Protections,
+    /// For Spark's JVMs.
+    pub class_archives: ClassArchives,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let spark_shuffle = SparkShuffle::new(SparkShuffle::USUAL_PORT, false);
         let (cache_size, rpc_protection) = (Mebibytes::gib(10), Protections::ANY);
-        Self { scratch: Vec::new(), cache_size, spark_shuffle, rpc_protection, images: None }
+        Self {
+            scratch: Vec::new(),
+            cache_size,
+            spark_shuffle,
+            rpc_protection,
+            images: None,
+            class_archives: ClassArchives::On,
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod account;
 mod cgroup;
+mod class_archive;
 mod config;
 mod container_protocol;
 mod disks;
@@ -27,6 +28,7 @@ mod supervisor;
 mod tree;
 mod watch;
 
+pub use class_archive::{ClassArchive, ClassArchives, SparkJvm};
 pub use config::{Config, Options, RunAs, Shutdown};
 pub use images::{ImagePolicy, enter_sandbox, run_sandbox};
 pub use machine::memory as machine_memory;

@@ -98,6 +98,10 @@ enum Command {
     Sandbox(images::Sandbox),
     #[command(hide = true)]
     WatchDriver(watch_driver::Args),
+    #[command(hide = true)]
+    StartDriver { command: Vec<std::ffi::OsString> },
+    #[command(hide = true)]
+    MakeClassArchives,
     /// Does one thing in HDFS with a job's tokens
     #[command(hide = true)]
     WithTokens { request: String },
@@ -139,6 +143,8 @@ fn main() -> ExitCode {
         Command::Supervisor(args) => supervisor::run(args),
         Command::Sandbox(args) => images::sandbox(args),
         Command::WatchDriver(args) => watch_driver::run(args),
+        Command::StartDriver { command } => class_archives::start_driver(command),
+        Command::MakeClassArchives => class_archives::make(),
         Command::WithTokens { request } => {
             creel_storage::serve_delegated(&request).map(|()| ExitCode::SUCCESS)
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::path::PathBuf;
 
 use creel_types::Resources;
 use creel_types::node::NodeInfo;
@@ -45,6 +46,10 @@ impl Inherited {
         let mut for_yarn = take(FOR_YARN);
         for_yarn.entry(ARENAS.into()).or_insert_with(|| "4".into());
         Self { basics, for_yarn }
+    }
+
+    pub fn java_home(&self) -> Option<PathBuf> {
+        self.basics.get("JAVA_HOME").map(PathBuf::from)
     }
 
     pub fn basics(&self, terms: &Terms) -> Variables {

@@ -1,6 +1,7 @@
 //! Turns what the manager or a master asks for into a command that the supervisor can run.
 
 mod cache;
+mod classes;
 mod environment;
 mod heap;
 mod runtime;
@@ -19,14 +20,15 @@ use creel_types::node::{Exit, ExitReport, NodeInfo};
 use creel_types::{ContainerId, Mebibytes};
 
 pub use self::cache::Cache;
+use self::classes::Classes;
 use self::environment::Inherited;
 use self::runtime::Runtime;
 pub use self::source::open_plain;
 use crate::disks::Disks;
 use crate::folder::{Folder, make_passable, make_private};
 use crate::images::Images;
-use crate::machine;
 use crate::supervisor::protocol::{Spawn, Terms};
+use crate::{ClassArchives, machine};
 
 /// Why a container never got a process.
 #[derive(Debug, Clone)]
@@ -77,6 +79,7 @@ pub struct Launcher {
     inherited: Inherited,
     pub disks: Disks,
     pub cache: Cache,
+    pub classes: Classes,
     pub images: Option<Images>,
 }
 
@@ -88,8 +91,12 @@ impl Launcher {
         images: Option<Images>,
         node: NodeInfo,
         log_cap: Mebibytes,
+        archives: ClassArchives,
     ) -> Self {
-        Self { folder, node, log_cap, inherited: Inherited::from_agent(), disks, cache, images }
+        let inherited = Inherited::from_agent();
+        let java_home = inherited.java_home().filter(|_| archives == ClassArchives::On);
+        let classes = Classes::new(folder.clone(), java_home);
+        Self { folder, node, log_cap, inherited, disks, cache, classes, images }
     }
 
     /// A native copy that has nothing to wait for.

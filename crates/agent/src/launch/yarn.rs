@@ -12,6 +12,7 @@ use creel_yarn::ClusterId;
 use creel_yarn::messages::{AmrmTokenIdentifier, ContainerLaunchContext, Credentials};
 use creel_yarn::tokens::Identifier;
 
+use super::classes::Launch;
 use super::runtime::{Belongings, Runtime};
 use super::{Failure, Launcher, environment, heap, make_for, script};
 use crate::account::{acting_as, blocking_as};
@@ -49,25 +50,33 @@ impl Launcher {
         let runtime = Runtime::choose(self.images.as_ref(), wanted)?;
         let (job, places) = (terms.id().job, self.make_places(&terms)?);
         shuffle::enrol(&self.folder, &terms, &context)?;
-        heap::fit(&mut context.command, &mut terms);
+        let mut command = std::mem::take(&mut context.command);
+        heap::fit(&mut command, &mut terms);
         let ours = self.variables(&terms, cluster, &places);
         let given = context.environment.iter().filter(|entry| !ours.contains_key(entry.key()));
-        let given = given.map(|entry| (entry.key().into(), entry.value().into())).collect();
-        let script = script::write(&given, &context.command, &ours["LOG_DIRS"])
-            .map_err(Failure::of_request)?;
+        let mut given: BTreeMap<_, _> =
+            given.map(|entry| (entry.key().into(), entry.value().into())).collect();
         let credentials = credentials(&context, terms.role)?;
         let (account, own) = (terms.account.as_ref(), &places.own);
         blocking_as(account, || {
             replace(&own.join(TOKENS), &credentials.to_file())?;
-            replace(&own.join(SCRIPT), script.as_bytes())?;
+            // Keeps the name from any shipped file.
+            replace(&own.join(SCRIPT), b"")?;
             // The JVM's temporary folder, by YARN's convention.
             fs::create_dir_all(own.join("tmp"))
         })??;
 
-        let user = terms.grant.user.clone();
+        let (user, as_given) = (terms.grant.user.clone(), given.clone());
         let reader =
-            JobIdentity::new(Identity { user: &user, environment: &given }, context.tokens());
+            JobIdentity::new(Identity { user: &user, environment: &as_given }, context.tokens());
         let files = self.ship(&context.local_resources, &terms, &reader, own)?;
+        if matches!(runtime, Runtime::Host) {
+            let launch = Launch { command: &mut command, variables: &mut given, own };
+            self.classes.equip(launch, &terms, &self.cache)?;
+        }
+        let script =
+            script::write(&given, &command, &ours["LOG_DIRS"]).map_err(Failure::of_request)?;
+        blocking_as(account, || fs::write(own.join(SCRIPT), script))??;
         if terms.role == Role::Master {
             let staging = || Staging::of(&terms, &cluster.application_name(job), &reader, own);
             blocking_as(account, staging)?.map(|it| it.note(&self.folder, job)).transpose()?;

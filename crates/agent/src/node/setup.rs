@@ -96,6 +96,7 @@ impl Node {
                 images,
                 info.clone(),
                 config.log_cap,
+                options.class_archives,
             )),
             manager: manager::Link::new(client),
             config,

@@ -27,6 +27,11 @@ impl Node {
         if !is_over || !self.folder.job(job).exists() {
             return;
         }
+        let launcher = self.launcher.clone();
+        self.tasks.spawn(async move {
+            launcher.classes.follow(job).await;
+            Done::Nothing
+        });
         let (folder, launcher) = (self.folder.clone(), self.launcher.clone());
         self.tasks.spawn_blocking(move || {
             let had_pins = launcher.cache.is_pinned_by(job);

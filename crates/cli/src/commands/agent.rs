@@ -87,6 +87,8 @@ pub struct Args {
     security: super::security::Args,
     #[command(flatten)]
     images: super::images::Args,
+    #[command(flatten)]
+    archives: super::class_archives::Flag,
 }
 
 #[derive(Clone, Copy)]
@@ -147,6 +149,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     options.scratch = args.scratch.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
     options.cache_size = args.cache_size;
     options.images = args.images.policy()?;
+    options.class_archives = args.archives.class_archives;
     options.spark_shuffle = SparkShuffle::new(args.spark_shuffle_port, args.open_spark_shuffle);
     let login;
     let host = advertised_host(args.host, args.bind)?;

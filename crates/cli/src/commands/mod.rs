@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod audit;
+pub mod class_archives;
 pub mod completions;
 pub mod doctor;
 pub mod env;

@@ -67,6 +67,8 @@ pub struct Args {
     command: Vec<OsString>,
     #[command(flatten)]
     images: super::images::Args,
+    #[command(flatten)]
+    archives: super::class_archives::Flag,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -227,6 +229,7 @@ impl Cluster<'_> {
         let mut options = creel_agent::Options::default();
         options.spark_shuffle = SparkShuffle::new(self.args.spark_shuffle_port, false);
         options.images = self.args.images.policy()?;
+        options.class_archives = self.args.archives.class_archives;
         for name in node_names(self.args) {
             let local =
                 creel_agent::Config::local(self.dir.join(&name), name, own_command("supervisor")?);

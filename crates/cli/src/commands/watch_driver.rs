@@ -14,6 +14,7 @@ use std::process::{self, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use creel_agent::ClassArchives;
 use creel_api::{Client, DriverExit, DriverReport, WATCHER_VARIABLE};
 use creel_doctor::plan::Submit;
 use creel_spark::{Circumstances, Failure, Settings};
@@ -27,6 +28,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::class_archives;
 use crate::daemon::StopSignals;
 use crate::locate::{Target, block_on};
 use crate::output::note;
@@ -44,6 +46,8 @@ const MOST_READS_AFTER_EXIT: u32 = 32;
 pub struct Args {
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    flag: class_archives::Flag,
     /// Spark's bin/spark-class
     launcher: OsString,
     /// The class that it is to run
@@ -55,16 +59,20 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut command = process::Command::new(&args.launcher);
-    command.arg(&args.class);
     let client = args.target.resolve().and_then(|login| login.client());
     let (Some(settings), Ok(client)) = (client_mode_settings(&args.arguments), client) else {
-        return Err(command.args(&args.arguments).exec()).context("cannot run Spark");
+        return Err(command.arg(&args.class).args(&args.arguments).exec())
+            .context("cannot run Spark");
     };
+    let has_archives = args.flag.class_archives == ClassArchives::On;
+    if has_archives {
+        command = class_archives::launcher(&args.launcher)?;
+    }
     let client = proxy_user(&args.arguments).into_iter().fold(client, Client::acting_for);
     let watcher = format!("{:016x}", RandomState::new().hash_one(process::id()));
     // The master's environment is a part of the submission, and no job has a use for this name.
     let mark = format!("spark.yarn.appMasterEnv.{WATCHER_VARIABLE}={watcher}");
-    command.args(["--conf", &mark]).args(&args.arguments);
+    command.arg(&args.class).args(["--conf", &mark]).args(&args.arguments);
     block_on(async {
         let running = async {
             loop {
@@ -78,6 +86,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             never = running => never,
         };
         report_exit(&client, &watcher, describe(status, &outputs, &settings)).await;
+        if let Some(Err(error)) = has_archives.then(class_archives::make_later) {
+            note(format!("cannot make a class-data archive: {error:#}"));
+        }
         Ok(ExitCode::from(status as u8))
     })
 }
