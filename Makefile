@@ -13,8 +13,10 @@ PYTHON_SOURCE = $(shell git ls-files '*.py' ':!:tests/*' ':!:*/test_*.py' ':!:*/
 build: rust
 	cargo build --release --locked
 
-demo: build $(SPARK) java
-	PATH="$(BIN):$(abspath target/release):$$PATH" creel up --nodes 2 --memory 3g --cores 2 -- examples/demo.sh
+# Spark does the work, so an optimised build would only keep a newcomer waiting.
+demo: rust $(SPARK) java
+	cargo build --locked -p creel
+	PATH="$(BIN):$(abspath target/debug):$$PATH" creel up --nodes 2 --memory 3g --cores 2 -- examples/demo.sh
 
 test: lint unit e2e
 

@@ -1,6 +1,7 @@
 //! An XML file as a tree of bounded depth. Nothing outside the text is ever fetched.
 
 use quick_xml::Reader;
+use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
 
 use crate::{Error, Result};
@@ -65,7 +66,8 @@ fn top_element(
                 let closed = std::mem::replace(&mut current, parent);
                 current.children.push(closed);
             }
-            Event::Text(text) => current.text += &text.unescape()?,
+            Event::Text(text) => current.text += &text.decode()?,
+            Event::GeneralRef(name) => current.text += &unescape(&format!("&{};", name.decode()?))?,
             Event::CData(text) => current.text += &String::from_utf8_lossy(&text),
             Event::Eof => break,
             _ => {}
