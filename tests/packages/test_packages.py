@@ -1,6 +1,7 @@
 """Each package, installed outside the checkout, runs Spark for a user who is not root."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -101,3 +102,23 @@ def test_dpkg_installs_and_removes_it(outside, tmp_path):
     printed = run_spark(outside, "/usr/bin", wrapper, PACKAGE=str(package), LAYERS=str(tmp_path))
     for half in ("manager", "agent"):
         assert f"ExecStart=/usr/bin/creel {half}" in printed
+
+
+def test_the_wheel_needs_no_c_library_newer_than_its_tag_says(shell):
+    [wheel] = PACKAGES.glob("*.whl")
+    [binary] = PACKAGES.glob("unpacked/*.data/scripts/creel")
+    needed = re.findall(r"GLIBC_2\.(\d+)", shell.run("objdump", "-p", binary).stdout)
+    assert "manylinux_2_17" in wheel.name
+    assert max(map(int, needed)) <= 17
+
+
+@pytest.mark.timeout(1200)
+@pytest.mark.skipif(not IS_ROOT, reason="only root can run debootstrap")
+def test_the_package_installs_and_runs_a_job_on_debian_11(shell, tmp_path):
+    [package], tree = PACKAGES.glob("*.deb"), tmp_path / "bullseye"
+    shell.run("debootstrap", "--variant=minbase", "bullseye", tree, timeout=900)
+    shutil.copy(package, tree / "creel.deb")
+    script = "dpkg --install /creel.deb && creel up -- creel run -- cat /etc/debian_version"
+    inside = ["unshare", f"--mount-proc={tree}/proc", "chroot", tree, "sh", "-c", script]
+    env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root"}
+    assert shell.run(*inside, env=env).stdout.splitlines()[-1].startswith("11.")
