@@ -6,16 +6,17 @@ import sys
 from pathlib import Path
 
 import report
-from protocol import churn, latency, mixed, startup
+from protocol import churn, latency, startup
 from scale import scale
 from spark import spark
 from submissions import submissions
 from support import Figures
 from tasks import tasks
+from waits import large, mixed
 
 PARTS = {
     part.__name__: part
-    for part in [churn, latency, startup, tasks, submissions, spark, mixed, scale]
+    for part in [large, mixed, spark, tasks, churn, latency, startup, submissions, scale]
 }
 
 

@@ -55,7 +55,10 @@ def creel(folder: Path, earlier: Manager | None = None) -> Iterator[Manager]:
 def yarn(folder: Path, heartbeat_ms: int | None = None) -> Iterator[Manager]:
     """With a heartbeat given: asynchronous scheduling, no logging, and a throughput collector."""
     queues: dict[str, object] = {"root.queues": "default", "root.default.capacity": 100}
-    settings: dict[str, object] = {"yarn.scheduler.maximum-allocation-vcores": 8}
+    settings: dict[str, object] = {
+        "yarn.scheduler.maximum-allocation-mb": 64 << 10,
+        "yarn.scheduler.maximum-allocation-vcores": 32,
+    }
     if heartbeat_ms:
         queues |= {
             "schedule-asynchronously.enable": "true",
@@ -77,9 +80,10 @@ def yarn(folder: Path, heartbeat_ms: int | None = None) -> Iterator[Manager]:
 
 Starter = Callable[[Path], AbstractContextManager[Manager]]
 
+QUICKEST_YARN = "YARN, tuned, 100 ms heartbeat"
 YARNS: dict[str, Starter] = {
     "YARN, defaults": yarn,
     "YARN, tuned, 1 s heartbeat": partial(yarn, heartbeat_ms=1000),
-    "YARN, tuned, 100 ms heartbeat": partial(yarn, heartbeat_ms=100),
+    QUICKEST_YARN: partial(yarn, heartbeat_ms=100),
 }
 MANAGERS: dict[str, Starter] = {"Creel": creel, **YARNS}

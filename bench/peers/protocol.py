@@ -1,17 +1,13 @@
 """Creel beside Hadoop's ResourceManager, under one load generator."""
 
-import json
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from itertools import product
-from typing import Any
 
 import psutil
 from generator import steady
 from managers import MANAGERS
-from support import LOAD, REPEATS, Figures, run, scratch
+from support import REPEATS, Figures, scratch
 
 NODES = 2000
 SLOTS = 16
@@ -23,14 +19,14 @@ CHURN_WARM_UP_S = 40
 # 126,000 containers a second, whatever the manager.
 LIVES_MS = [50, 200]
 WINDOW_S = 8
-MIXED_SECONDS = 40
 
 
 def churn(figures: Figures) -> None:
     """The masters want half as much again as the cluster has."""
     width = NODES * SLOTS * 3 // 2 // MASTERS
+    rivals = [(name, start) for name, start in MANAGERS.items() if name != "YARN, defaults"]
     # A machine's speed drifts over minutes, so the managers take turns.
-    for _, life, (name, start) in product(range(REPEATS), LIVES_MS, MANAGERS.items()):
+    for _, life, (name, start) in product(range(REPEATS), LIVES_MS, rivals):
         with (
             scratch() as folder,
             start(folder) as manager,
@@ -72,33 +68,3 @@ def startup(figures: Figures) -> None:
         for _ in range(REPEATS):
             with scratch() as folder, start(folder) as manager:
                 figures.add("ready", name, manager.seconds_to_ready * 1000)
-
-
-def utilisation(jobs: list[dict[str, Any]]) -> float:
-    """Of memory, in per cent, from when the cluster has had time to fill until arrivals stop."""
-    begin, end = 5, MIXED_SECONDS
-    used = sum(
-        job["share"] * max(0, min(start + life, end) - max(start, begin))
-        for job in jobs
-        for start, life in zip(job["starts"], job["lives"], strict=True)
-    )
-    return float(100 * used / (end - begin))
-
-
-def mixed(figures: Figures) -> None:
-    """This load leaves the processors all but idle, so the managers get it at the same time."""
-    load = ["--nodes=20", f"--seconds={MIXED_SECONDS}", "--demand=1", f"--seeds={1 + REPEATS}"]
-    with ExitStack() as stack, ThreadPoolExecutor(len(MANAGERS)) as threads:
-        folders = {name: stack.enter_context(scratch()) for name in MANAGERS}
-        managers = [stack.enter_context(start(folders[name])) for name, start in MANAGERS.items()]
-        outputs = list(threads.map(lambda it: run([LOAD, "mixed", *it.flags(), *load]), managers))
-    for name, output in zip(MANAGERS, outputs, strict=True):
-        played = [json.loads(line) for line in output.splitlines()]
-        # The first is a warm-up.
-        for seed in range(1, 1 + REPEATS):
-            jobs = [job for job in played if job["seed"] == seed]
-            figures.add("utilisation", name, utilisation(jobs))
-            for size, is_large in [("large", True), ("small", False)]:
-                alike = [job for job in jobs if job["is_large"] == is_large]
-                waits = [start - job["arrives"] for job in alike for start in job["starts"]]
-                figures.add(f"{size} wait", name, statistics.mean(waits))

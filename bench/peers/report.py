@@ -20,6 +20,16 @@ class Contest:
 
 
 CONTESTS = [
+    Contest("stream large", "Large-job load: large containers' wait, s", "YARN", 2),
+    Contest("stream small", "Large-job load: small containers' wait, s", "YARN", None),
+    Contest("stream memory", "Large-job load: memory in use, %", "YARN", 1, True),
+    Contest("mixed large", "Mixed load: whole-node containers' wait, s", "YARN", 1),
+    Contest("mixed small", "Mixed load: small containers' wait, s", "YARN", None),
+    Contest("mixed memory", "Mixed load: memory in use, %", "YARN", 1, True),
+    Contest("spark standalone", "Small Spark job, s", "Spark standalone", 1 / 0.75),
+    Contest("spark plain", "Small Spark job without archives, s", "Spark standalone", None),
+    Contest("spark equal", "Small Spark job without archives, equal settings, s", "YARN", 1),
+    Contest("spark", "Small Spark job, each with its own settings, s", "YARN", 1 / 0.7),
     *(
         contest
         for life in LIVES_MS
@@ -34,22 +44,17 @@ CONTESTS = [
     Contest("grant", "Request to grant, 99th percentile, ms", "YARN", 10),
     Contest("grant median", "Request to grant, median, ms", "YARN", None),
     Contest("ready", "Start to ready, ms", "YARN", 20),
-    Contest("tasks", "Tasks a second", "HyperQueue's hq", 1.5, True),
-    Contest("tasks", "Tasks a second", "HyperQueue in Python", 3, True),
-    Contest("tasks", "Tasks a second", "Slurm", 10, True),
-    Contest("tasks", "Tasks a second", "Nomad", 10, True),
-    Contest("tasks", "Tasks a second", "Bare loop", 0.6, True),
+    Contest("tasks", "10,000 tasks: a second", "HyperQueue's hq", 1.5, True),
+    Contest("tasks", "10,000 tasks: a second", "HyperQueue in Python", 3, True),
+    Contest("tasks", "10,000 tasks: a second", "Bare loop", 0.6, True),
+    Contest("few tasks", "500 tasks: a second", "Slurm", 10, True),
+    Contest("few tasks", "500 tasks: a second", "Nomad", 10, True),
     Contest("submissions", "Submissions a second", "Slurm", 5, True),
     Contest("submissions", "Submissions a second", "Nomad", 5, True),
-    Contest("spark", "Small Spark job, own client settings, s", "YARN", 1 / 0.7),
-    Contest("spark equal", "Small Spark job, equal client settings, s", "YARN", 1),
-    Contest("spark standalone", "Small Spark job, s", "Spark standalone", 1 / 1.2),
-    Contest("utilisation", "Mixed load: memory in use, %", "YARN", 1, True),
-    Contest("large wait", "Mixed load: whole-node containers' wait, s", "YARN", 1),
-    Contest("small wait", "Mixed load: small containers' wait, s", "YARN", None),
 ]
-AT_SCALE = {
-    "lost nodes": "Nodes dropped",
+ALONE = {
+    "tasks on two": "10,000 tasks on two nodes: a second",
+    "lost nodes": "At 10,000 nodes and 100,000 containers: nodes dropped",
     "why": "`creel why`, ms",
     "jobs": "`creel jobs`, ms",
     "held cpu": "Manager's CPU, % of a core",
@@ -103,8 +108,8 @@ def tables(figures: Figures) -> str:
     for result in results(figures):
         cells = [result.contest.title, spread(result.ours), result.rival, spread(result.theirs)]
         lines.append(f"| {' | '.join(cells)} | {number(result.times_better)} |")
-    lines += ["", "| At 10,000 nodes and 100,000 containers | Creel |", "|---|---|"]
-    for measure, title in AT_SCALE.items():
+    lines += ["", "| Creel alone | Figure |", "|---|---|"]
+    for measure, title in ALONE.items():
         if measure in figures.values:
             lines.append(f"| {title} | {spread(figures.values[measure]['Creel'])} |")
     return "\n".join(lines)
@@ -124,14 +129,13 @@ def draw(figures: Figures, path: Path) -> None:
     axes = figure.subplots()
     for row, result in enumerate(shown):
         ratio = result.times_better
-        axes.barh(row, ratio - 1, left=1, color="#c4532d" if result.falls_short else "#2d7d8c")
-        axes.plot(result.contest.goal or [], [row] if result.contest.goal else [], "k|", ms=14)
-        axes.text(max(ratio, result.contest.goal or 1, 1) * 1.1, row, number(ratio), va="center")
+        axes.barh(row, ratio - 1, left=1, color="#c4532d" if ratio < 1 else "#2d7d8c")
+        axes.text(max(ratio, 1) * 1.1, row, number(ratio), va="center")
     labels = [f"{it.contest.title.rsplit(', ', 1)[0]} · {it.contest.peer}" for it in shown]
     axes.set_yticks(range(len(shown)), labels)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(x=0.12)
-    axes.set_xlabel("Times better than the peer at its best. A tick marks the goal.")
+    axes.set_xlabel("Times better than the peer at its best")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None, "Creator": None})

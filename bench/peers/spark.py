@@ -8,16 +8,17 @@ from pathlib import Path
 
 import pyspark
 from hadoop import OPENS, free_port, is_listening, node_manager
-from managers import QUIET_JVM, YARNS
+from managers import QUICKEST_YARN, QUIET_JVM, YARNS
 from support import REPEATS, REPO, Figures, daemon, fetch, run, scratch, seconds_to, until
 
 from harness import Cluster
 
 SPARK_HOME = Path(pyspark.__file__).parent
 SPARK = {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": "127.0.0.1"}
-QUICKEST_YARN = "YARN, tuned, 100 ms heartbeat"
 # Two executors of one core on every system.
 SIZE = ["spark.executor.instances=2", "spark.executor.cores=1", "spark.cores.max=2"]
+OFF = {"CREEL_CLASS_ARCHIVES": "off"}
+WITHOUT_ARCHIVES = "spark.executorEnv.CREEL_CLASS_ARCHIVES=off"
 
 
 def build(folder: Path) -> Path:
@@ -27,16 +28,18 @@ def build(folder: Path) -> Path:
     return Path(archive).rename(folder / "sums.jar")
 
 
-def time_runs(jar: Path, master: str, env: Mapping[str, str]) -> list[float]:
+def time_runs(
+    jar: Path, master: str, env: Mapping[str, str], *more: str, repeats: int = REPEATS
+) -> list[float]:
     """After one run that warms the servers and the file cache."""
-    settings = [*SIZE, f"spark.yarn.stagingDir={jar.parent.as_uri()}"]
+    settings = [*SIZE, *more, f"spark.yarn.stagingDir={jar.parent.as_uri()}"]
     flags = [word for setting in settings for word in ["--conf", setting]]
     command = [f"{SPARK_HOME}/bin/spark-submit", f"--master={master}", *flags, "--class=Sums"]
 
     def submit() -> None:
         assert "sums {0=6, 1=4}" in run([*command, jar], {**env, **SPARK})
 
-    return [seconds_to(submit) for _ in range(1 + REPEATS)][1:]
+    return [seconds_to(submit) for _ in range(1 + repeats)][1:]
 
 
 def on_standalone(jar: Path, folder: Path) -> list[float]:
@@ -64,8 +67,12 @@ def spark(figures: Figures) -> None:
         with closing(Cluster(folder, "--memory", "8g", "--cores", "8")) as cluster:
             # The settings that `creel env` hands out are Creel's defaults, and the equal ones.
             given = (Path(cluster.env["SPARK_CONF_DIR"]) / "spark-defaults.conf").read_text()
-            runs = time_runs(jar, "yarn", cluster.env)
-            record("Creel", runs, "spark", "spark equal", "spark standalone")
+            runs = time_runs(jar, "yarn", cluster.env | OFF, WITHOUT_ARCHIVES)
+            record("Creel", runs, "spark equal", "spark plain")
+            # The first two runs record what the archives are made from.
+            time_runs(jar, "yarn", cluster.env, repeats=1)
+            until("both archives", lambda: len(list(folder.glob("**/classes.jsa"))) == 2, 1, 300)
+            record("Creel", time_runs(jar, "yarn", cluster.env), "spark", "spark standalone")
         kept = [line for line in given.splitlines() if not line.startswith("spark.hadoop.")]
         (folder / "spark-defaults.conf").write_text("\n".join(kept))
         # On one node, the third set of settings would differ only by a slower heartbeat.
@@ -80,4 +87,4 @@ def spark(figures: Figures) -> None:
                 if name == QUICKEST_YARN:
                     equal = env | {"SPARK_CONF_DIR": str(folder)}
                     record(name, time_runs(jar, "yarn", equal), "spark equal")
-        record("Spark standalone", on_standalone(jar, folder), "spark standalone")
+        record("Spark standalone", on_standalone(jar, folder), "spark standalone", "spark plain")

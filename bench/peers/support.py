@@ -17,7 +17,7 @@ REPO = Path(__file__).resolve().parents[2]
 CREEL = os.environ.get("CREEL_BINARY", str(REPO / "target/release/creel"))
 LOAD = str(Path(CREEL).with_name("creel-load"))
 REPEATS = 3
-PATIENCE_S = 600
+PATIENCE_S = 1200
 # A peer that sees no control groups leaves the machine's alone, and pays for no enforcement.
 WITHOUT_CGROUPS = [
     *["unshare", "--mount", "sh", "-c"],

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from itertools import product
 from pathlib import Path
 
 import hyperqueue
@@ -27,8 +26,11 @@ from support import (
 from harness import Cluster
 
 TRUE = "/bin/true"
-# Each system is tried with a slot for each core, and with many.
-SLOT_COUNTS = [2, 32]
+# Every system does better with this many than with a slot for each core.
+SLOTS = 32
+TASKS = 10_000
+# Slurm and Nomad would take many minutes over the others' count, so Creel meets them at this one.
+FEW_TASKS = 500
 # A process of its own, so that its forks do not copy the client's list of tasks.
 HYPERQUEUE_CLUSTER = """
 import signal, sys
@@ -43,8 +45,8 @@ Timer = Callable[[int], float]
 
 
 @contextmanager
-def on_creel(folder: Path, slots: int) -> Iterator[Timer]:
-    with closing(Cluster(folder, "--memory", "8g", "--cores", str(slots))) as cluster:
+def on_creel(folder: Path, slots: int, nodes: int = 1) -> Iterator[Timer]:
+    with closing(Cluster(folder, f"--nodes={nodes}", "--memory=8g", f"--cores={slots}")) as cluster:
         assert cluster.json("nodes")[0]["enforcement"].startswith("cgroup")
         command = [CREEL, "run", "--memory=64m", "--count"]
         yield lambda count: seconds_to(run, [*command, str(count), TRUE], cluster.env)
@@ -112,22 +114,20 @@ def on_nomad(folder: Path, slots: int) -> Iterator[Timer]:
 
 
 def tasks(figures: Figures) -> None:
-    for _ in range(REPEATS):
-        seconds = seconds_to(run, [LOAD, "spawn", "--count=10000", TRUE])
-        figures.add("tasks", "Bare loop", 10_000 / seconds)
-    systems = {
-        "Creel": on_creel,
-        "HyperQueue in Python": on_hyperqueue,
-        "Slurm": on_slurm,
-        "Nomad": on_nomad,
-    }
+    systems = {"Creel": on_creel, "HyperQueue in Python": on_hyperqueue}
     if os.environ.get("HQ"):
         systems["HyperQueue's hq"] = on_hq
     else:
         print("HQ names no hq binary, so HyperQueue runs only inside Python, which is slower")
-    for (name, start), slots in product(systems.items(), SLOT_COUNTS):
-        # The slower two get enough to fill their slots several times over.
-        count = 6 * slots if name in ["Slurm", "Nomad"] else 10_000
-        with scratch() as folder, start(folder, slots) as time:
-            for _ in range(REPEATS):
-                figures.add("tasks", f"{name}, {slots} slots", count / time(count))
+    # A machine's speed drifts over minutes, so the systems take turns.
+    for _ in range(REPEATS):
+        seconds = seconds_to(run, [LOAD, "spawn", f"--count={TASKS}", TRUE])
+        figures.add("tasks", "Bare loop", TASKS / seconds)
+        for name, start in systems.items():
+            with scratch() as folder, start(folder, SLOTS) as time:
+                figures.add("tasks", name, TASKS / time(TASKS))
+        with scratch() as folder, on_creel(folder, SLOTS, nodes=2) as time:
+            figures.add("tasks on two", "Creel", TASKS / time(TASKS))
+        for name, start in {"Creel": on_creel, "Slurm": on_slurm, "Nomad": on_nomad}.items():
+            with scratch() as folder, start(folder, SLOTS) as time:
+                figures.add("few tasks", name, FEW_TASKS / time(FEW_TASKS))

@@ -2,10 +2,12 @@
 //!
 //! All of it runs on one thread, so that it never takes more than a core from the manager.
 
+mod job;
 mod master;
 mod mixed;
 mod node;
 mod posts;
+mod replay;
 mod spawn;
 mod steady;
 mod wire;
@@ -25,6 +27,8 @@ enum Command {
     Steady(steady::Args),
     /// A stream of small jobs with whole-node jobs among them, with a line for each job
     Mixed(mixed::Args),
+    /// The jobs of a trace, with a line for each
+    Replay(replay::Args),
     /// Submit jobs over HTTP as fast as they are accepted
     Posts(posts::Args),
     /// Start and reap processes with no manager at all
@@ -48,6 +52,7 @@ fn main() -> Result<()> {
     match Command::parse() {
         Command::Steady(args) => tasks.block_on(&runtime, steady::run(args)),
         Command::Mixed(args) => tasks.block_on(&runtime, mixed::run(args)),
+        Command::Replay(args) => tasks.block_on(&runtime, replay::run(args)),
         Command::Posts(args) => runtime.block_on(posts::run(args)),
         Command::Spawn(args) => spawn::run(args),
     }
