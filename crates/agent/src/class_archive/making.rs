@@ -2,19 +2,18 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{Mode, OFlags, open};
 use rustix::process::{Signal, set_parent_process_death_signal, setpriority_process};
 use zip::ZipArchive;
 
 use super::{ARCHIVE, ClassArchive, LOG, TOP_NAMES, jars_in, recordings};
 use crate::launch::open_plain;
-use crate::tree::EXPENDABLE;
+use crate::tree::Tree;
 
 /// A job that runs only once would not repay the work.
 const LEAST_RECORDINGS: usize = 2;
@@ -59,10 +58,14 @@ impl ClassArchive {
         command.args(["-Xshare:dump", "-Xmx256m", "-cp", &self.class_path().join(":")]);
         command.arg(format!("-XX:SharedClassListFile={LIST}"));
         command.arg(format!("-XX:SharedArchiveFile={DRAFT}"));
-        command.current_dir(folder).env_clear().stdin(Stdio::null());
+        // In a group of its own, so that a Ctrl-C does not count as a failed try.
+        command.current_dir(folder).env_clear().process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // SAFETY: the function makes system calls only; it takes no lock and allocates nothing.
         #[allow(unsafe_code)]
-        let output = unsafe { command.pre_exec(give_way) }.output().context("cannot run Java")?;
+        let java = unsafe { command.pre_exec(give_way) }.spawn().context("cannot run Java")?;
+        Tree::beneath(java.id() as i32).make_expendable();
+        let output = java.wait_with_output()?;
         let printed =
             String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         let last_line = printed.lines().last().unwrap_or_default();
@@ -84,13 +87,10 @@ impl ClassArchive {
     }
 }
 
-/// The process yields processors and memory to all others, and ends with its parent.
+/// The process yields the processors to all others, and ends with its parent.
 fn give_way() -> io::Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    setpriority_process(None, 19)?;
-    // Closed to a process that has changed its user, which then keeps the usual score.
-    let score = open(c"/proc/self/oom_score_adj", OFlags::WRONLY, Mode::empty());
-    score.map_or(Ok(()), |score| File::from(score).write_all(EXPENDABLE))
+    Ok(setpriority_process(None, 19)?)
 }
 
 /// Each line once, in the order of loading. A class with a `source` came from the job's own jar,
