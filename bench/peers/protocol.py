@@ -19,17 +19,18 @@ CHURN_WARM_UP_S = 40
 # 126,000 containers a second, whatever the manager.
 LIVES_MS = [50, 200]
 WINDOW_S = 8
+# With its other two sets of settings, YARN ends fewer containers.
+CHURNERS = ["Creel", "YARN, tuned, 1 s heartbeat"]
 
 
 def churn(figures: Figures) -> None:
     """The masters want half as much again as the cluster has."""
     width = NODES * SLOTS * 3 // 2 // MASTERS
-    rivals = [(name, start) for name, start in MANAGERS.items() if name != "YARN, defaults"]
     # A machine's speed drifts over minutes, so the managers take turns.
-    for _, life, (name, start) in product(range(REPEATS), LIVES_MS, rivals):
+    for _, life, name in product(range(REPEATS), LIVES_MS, CHURNERS):
         with (
             scratch() as folder,
-            start(folder) as manager,
+            MANAGERS[name](folder) as manager,
             steady(
                 manager, nodes=NODES, slots=SLOTS, jobs=MASTERS, width=width, life_ms=life
             ) as load,

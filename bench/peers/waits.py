@@ -4,12 +4,13 @@ import json
 import os
 import statistics
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any
 
-from managers import MANAGERS, QUICKEST_YARN
-from support import LOAD, REPEATS, Command, Figures, run, scratch
+import psutil
+from managers import MANAGERS, QUICKEST_YARN, Manager
+from support import LOAD, REPEATS, Command, Figures, fetch, run, scratch
 
 MIXED_SECONDS = 40
 MIXED_FILLING_S = 5
@@ -17,8 +18,20 @@ MIXED_FILLING_S = 5
 # speed, YARN falls behind for want of processors.
 LARGE_LOAD = ["--minutes=0.2", "--jobs=4400"]
 LARGE_CLUSTER = ["--nodes=50", "--gigabytes=64", "--cores=32"]
+SAMPLE_EVERY_S = 20
 
 Job = dict[str, Any]
+
+
+def sample(managers: dict[str, Manager]) -> str:
+    """Tells waits that come from reservations from those that come from a lack of processors."""
+    times = psutil.cpu_times_percent()
+    parts = [f"processors spare {times.idle + times.nice:.0f}%"]
+    for name, manager in managers.items():
+        memory = fetch(f"{manager.url}/ws/v1/cluster/metrics")["clusterMetrics"]
+        gigabytes = (f"{it} {memory[f'{it}MB'] >> 10}" for it in ["allocated", "reserved"])
+        parts.append(f"{name}: GB {', '.join(gigabytes)}")
+    return "; ".join(parts)
 
 
 def play(load: str, flags: Command, names: list[str]) -> dict[str, list[Job]]:
@@ -27,8 +40,10 @@ def play(load: str, flags: Command, names: list[str]) -> dict[str, list[Job]]:
         managers = [
             stack.enter_context(MANAGERS[name](stack.enter_context(scratch()))) for name in names
         ]
-        outputs = list(threads.map(lambda it: run([LOAD, load, *it.flags(), *flags]), managers))
-    played = ([json.loads(line) for line in output.splitlines()] for output in outputs)
+        runs = [threads.submit(run, [LOAD, load, *it.flags(), *flags]) for it in managers]
+        while wait(runs, SAMPLE_EVERY_S).not_done:
+            print(sample(dict(zip(names, managers, strict=True))), file=sys.stderr, flush=True)
+    played = ([json.loads(line) for line in it.result().splitlines()] for it in runs)
     return dict(zip(names, played, strict=True))
 
 
