@@ -14,6 +14,8 @@ from support import LOAD, REPEATS, Command, Figures, fetch, run, scratch
 
 MIXED_SECONDS = 40
 MIXED_FILLING_S = 5
+# With both tuned YARNs at once, no processor would be spare.
+PAIRS = [["Creel", "YARN, tuned, 1 s heartbeat"], ["YARN, defaults", QUICKEST_YARN]]
 # Fifty times faster than the simulated load, so the median job runs for 12 s. At twice this
 # speed, YARN falls behind for want of processors.
 LARGE_LOAD = ["--minutes=0.2", "--jobs=4400"]
@@ -35,7 +37,7 @@ def sample(managers: dict[str, Manager]) -> str:
 
 
 def play(load: str, flags: Command, names: list[str]) -> dict[str, list[Job]]:
-    """These loads leave the processors time to spare, so the managers get them at the same time."""
+    """The managers get the load at the same time. A tuned YARN keeps one processor busy."""
     with ExitStack() as stack, ThreadPoolExecutor(len(names)) as threads:
         managers = [
             stack.enter_context(MANAGERS[name](stack.enter_context(scratch()))) for name in names
@@ -64,7 +66,8 @@ def mean_wait(jobs: list[Job], is_large: bool) -> float:
 
 def mixed(figures: Figures) -> None:
     flags = ["--nodes=20", f"--seconds={MIXED_SECONDS}", "--demand=1", f"--seeds={1 + REPEATS}"]
-    for name, played in play("mixed", flags, list(MANAGERS)).items():
+    results = {name: jobs for pair in PAIRS for name, jobs in play("mixed", flags, pair).items()}
+    for name, played in results.items():
         # The first is a warm-up.
         for number in range(1, 1 + REPEATS):
             jobs = [job for job in played if job["round"] == number]
