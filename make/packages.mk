@@ -14,7 +14,7 @@ wheel: rust $(MATURIN) ## Build the wheel, which puts `creel` beside `spark-subm
 	PATH="$(BIN):$$PATH" maturin build --zig --compatibility manylinux2014 --profile $(PROFILE) --out $(PACKAGES)
 
 deb: wheel ## Build the Debian package, with the systemd units
-	@command -v dpkg-shlibdeps >/dev/null || scripts/install.sh dpkg-dev "Debian's packaging tools"
+	@command -v dpkg-gencontrol >/dev/null || scripts/install.sh dpkg-dev "Debian's packaging tools"
 	rm -rf $(PACKAGES)/*.deb $(PACKAGES)/unpacked
 	$(BIN)/python -m zipfile --extract $(PACKAGES)/*.whl $(PACKAGES)/unpacked
 	chmod +x $(PACKAGES)/unpacked/*.data/scripts/creel

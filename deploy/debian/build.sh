@@ -26,6 +26,7 @@ install -Dm644 "$here/control" debian/control
 version=$("$binary" --version | cut -d' ' -f2)
 printf 'creel (%s) unstable; urgency=medium\n\n  * Release.\n\n -- %s  %s\n' \
   "$version" "$(sed -n 's/^Maintainer: //p' debian/control)" "$(date -R)" >debian/changelog
-dpkg-shlibdeps root/usr/bin/creel
-dpkg-gencontrol -Proot
+# It needs no other library, and dpkg-shlibdeps would ask for this machine's version of that one.
+glibc=$(objdump -p "$binary" | grep -oP 'GLIBC_\K[0-9.]+' | sort -V | tail -1)
+dpkg-gencontrol -Proot -Vglibc="$glibc"
 dpkg-deb -Zgzip --root-owner-group --build root "$out"
