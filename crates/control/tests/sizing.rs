@@ -237,6 +237,19 @@ fn a_node_that_only_samples_lends_nothing_and_the_job_is_told() {
 }
 
 #[test]
+fn a_promised_job_asks_for_all_once_a_node_that_cannot_lend_has_joined() {
+    let mut story = Story::with_history();
+    story.submit(Submission { time_limit: Some(Span::hours(1)), ..sweep(2, &[]) });
+    let job = story.submit(sweep(1, &["right-size"]));
+    story.pass(Span::minutes(1));
+    assert!(story.cluster.scheduler().promised_start(job).is_some());
+    let capacity = Resources::new(Mebibytes::gib(2), Millicores::cores(8));
+    story.join(NodeInfo { capacity, ..node("sampler", false) });
+    story.pass(Span::ZERO);
+    assert_eq!(story.reservations(job), [0; 0]);
+}
+
+#[test]
 fn a_long_lived_container_goes_by_its_own_past_once_its_use_has_settled() {
     let mut story = Story::new();
     let job = story.submit(sweep(1, &["right-size"]));

@@ -137,3 +137,8 @@ fn a_promised_start_outlasts_a_change_of_prediction() {
         simulate_right_sizing(seed).unwrap_or_else(|failure| panic!("{failure}"));
     }
 }
+
+#[test]
+fn a_promised_job_overfills_no_node_that_cannot_lend() {
+    simulate_right_sizing(1_798_677_301_019_783).unwrap_or_else(|failure| panic!("{failure}"));
+}

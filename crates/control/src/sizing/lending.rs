@@ -93,14 +93,16 @@ impl Cluster {
     }
 
     /// Has waiting requests follow their predictions. One of another size would lose its hold, so a
-    /// job that was promised its start follows once it has started.
+    /// job that was promised its start follows once it has started. But beside a node that cannot
+    /// lend, a cut request could be granted where the whole does not fit.
     pub(crate) fn renew_requests(&mut self, now: Time) {
-        let mut promised = Vec::new();
+        let (mut promised, all_lend) = (Vec::new(), self.sizer.unlending.is_empty());
         while let Some(id) = self.sizer.stale.pop_first() {
             let Some(job) = self.jobs.get(&id).filter(|job| job.record.outcome.is_none()) else {
                 continue;
             };
-            if job.record.attempt_started.is_none() && self.scheduler.promised_start(id).is_some() {
+            let may_stay = all_lend && job.record.attempt_started.is_none();
+            if may_stay && self.scheduler.promised_start(id).is_some() {
                 promised.push(id);
                 continue;
             }

@@ -44,6 +44,7 @@ impl World<'_> {
     }
 
     pub fn check_waiting_jobs(&mut self) -> Checked {
+        self.excuse_cut_requests();
         for id in self.plans.keys().copied().collect::<Vec<_>>() {
             let has_started =
                 self.cluster.job(id).is_some_and(|it| it.record.attempt_started.is_some());

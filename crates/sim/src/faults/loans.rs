@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use creel_control::{Cause, Container, Role, Submission, Work};
+use creel_control::{Cause, Container, NodeCondition, Role, Submission, Work};
 use creel_types::node::{Exit, Stop, capability};
 use creel_types::sizing::{Loan, victims};
 use creel_types::{ContainerId, JobId, Mebibytes, Millicores, Resources, Span, Time};
@@ -42,6 +42,8 @@ pub struct Loans {
     pub tally: LoanTally,
     /// When the manager heard that a copy, or any of a job's workers, was reclaimed.
     paid: BTreeMap<(JobId, Option<u32>), Time>,
+    /// Whether a node that takes work could not lend, at the last look.
+    had_unlending: bool,
 }
 
 impl Script {
@@ -168,6 +170,15 @@ impl World<'_> {
         require(used <= capacity, Invariant::Books, || {
             format!("n{node} uses {used} of {capacity}, and has nobody left to stop")
         })
+    }
+
+    /// The first node that cannot lend makes right-sized jobs ask anew, for all of their request.
+    pub fn excuse_cut_requests(&mut self) {
+        let mut ready = self.cluster.nodes().filter(|it| it.1.condition() == NodeCondition::Ready);
+        let has_unlending = ready.any(|(_, node)| !node.has(capability::RIGHT_SIZE));
+        if !std::mem::replace(&mut self.loans.had_unlending, has_unlending) && has_unlending {
+            self.promises.retain(|job, _| !has_opted_in(&self.plans[job].submission));
+        }
     }
 }
 
