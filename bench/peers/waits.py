@@ -14,7 +14,7 @@ from support import LOAD, REPEATS, Command, Figures, fetch, run, scratch
 
 MIXED_SECONDS = 40
 MIXED_FILLING_S = 5
-# With both tuned YARNs at once, no processor would be spare.
+# With all four at once, no processor would be spare.
 PAIRS = [["Creel", "YARN, tuned, 1 s heartbeat"], ["YARN, defaults", QUICKEST_YARN]]
 # Fifty times faster than the simulated load, so the median job runs for 12 s. At twice this
 # speed, YARN falls behind for want of processors.
@@ -37,7 +37,7 @@ def sample(managers: dict[str, Manager]) -> str:
 
 
 def play(load: str, flags: Command, names: list[str]) -> dict[str, list[Job]]:
-    """The managers get the load at the same time. A tuned YARN keeps one processor busy."""
+    """The managers get the load at the same time."""
     with ExitStack() as stack, ThreadPoolExecutor(len(names)) as threads:
         managers = [
             stack.enter_context(MANAGERS[name](stack.enter_context(scratch()))) for name in names
