@@ -47,6 +47,11 @@ def eventually(probe, seconds=30):
     return value
 
 
+def class_archives(folder):
+    """`Path.glob` fails on a folder that a node removes meanwhile."""
+    return [Path(at, "classes.jsa") for at, _, names in os.walk(folder) if "classes.jsa" in names]
+
+
 def processes_mentioning(text):
     """The ids of live processes with `text` in their command line or environment."""
     found = []

@@ -11,7 +11,7 @@ from hadoop import free_port, is_listening, node_manager
 from managers import QUICKEST_YARN, QUIET_JVM, YARNS
 from support import REPEATS, REPO, Figures, daemon, fetch, run, scratch, seconds_to, until
 
-from harness import Cluster
+from harness import Cluster, class_archives
 
 SPARK_HOME = Path(pyspark.__file__).parent
 SPARK = {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": "127.0.0.1"}
@@ -82,7 +82,7 @@ def spark(figures: Figures) -> None:
             # The first two runs record what the archives are made from.
             usual()
             usual()
-            until("both archives", lambda: len(list(folder.glob("**/classes.jsa"))) == 2, 1, 300)
+            until("both archives", lambda: len(class_archives(folder)) == 2, 1, 300)
             take_turns(
                 figures,
                 ("Creel", usual, ["spark", "spark standalone"]),

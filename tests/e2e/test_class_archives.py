@@ -3,12 +3,15 @@
 import os
 import shutil
 import stat
+from pathlib import Path
 
+import pyspark
 import pytest
 
-from harness import JOBS, Client, eventually
+from harness import JOBS, Client, class_archives, clean_environment, eventually
 
 PROBE = JOBS / "mapped.py"
+SPARK_HOME = Path(pyspark.__file__).parent
 ONE = {"spark.executor.instances": "1"}
 
 
@@ -17,11 +20,28 @@ def probe(cluster, *flags, conf=None, **options):
     return done.stdout.splitlines()[-1]
 
 
+def signed_in(daemons, name, home):
+    """A user of this machine, who may not be able to run the tests' own Python."""
+    home.mkdir()
+    shutil.chown(home, name)
+    env = clean_environment(home) | {
+        "CREEL_URL": daemons.url,
+        "CREEL_TOKEN": daemons.creel("token", "create", name).stdout,
+        "HOME": str(home),
+        "PATH": f"{SPARK_HOME}/bin:{os.environ['PATH']}",
+        "PYSPARK_PYTHON": "/usr/bin/python3",
+        "SPARK_HOME": str(SPARK_HOME),
+    }
+    user = Client(env, ["setpriv", f"--reuid={name}", "--regid=nogroup", "--clear-groups"])
+    user.env |= user.json("env", "--spark-on-nodes")
+    return user
+
+
 def test_the_third_job_maps_archives_unless_they_are_off_or_would_hide_its_file(up, tmp_path):
     cluster = up("--memory", "2g", "--cores", "2")
     assert [probe(cluster), probe(cluster)] == ["driver loads, executor loads"] * 2
-    eventually(lambda: len(list(cluster.home.glob("**/classes.jsa"))) == 2, 300)
-    for archive in cluster.home.glob("**/classes.jsa"):
+    eventually(lambda: len(class_archives(cluster.home)) == 2, 300)
+    for archive in class_archives(cluster.home):
         assert stat.S_IMODE(archive.parent.stat().st_mode) == 0o700
         assert archive.stat().st_uid == os.geteuid()
     assert probe(cluster) == "driver maps, executor maps"
@@ -39,21 +59,12 @@ def test_the_third_job_maps_archives_unless_they_are_off_or_would_hide_its_file(
 def test_a_node_makes_an_archive_as_its_user_and_gives_it_to_no_other(daemons, open_folder):
     daemons.start_manager()
     daemons.add_agent("node", "--memory=2g", within=open_folder)
-    (staging := open_folder / "staging").mkdir()
-    # The tests' own Python may lie where other users cannot run it.
-    conf = {"spark.yarn.stagingDir": staging.as_uri(), "spark.pyspark.python": "/usr/bin/python3"}
-
-    def executor_of(user):
-        client = Client(
-            daemons.env | {"CREEL_TOKEN": daemons.creel("token", "create", user).stdout}
-        )
-        client.env |= client.json("env", "--spark-on-nodes")
-        return probe(client, conf=conf).split()[-1]
-
-    assert [executor_of("nobody"), executor_of("nobody")] == ["loads"] * 2
-    (archive,) = eventually(lambda: list(open_folder.glob("**/classes.jsa")), 300)
-    assert archive.owner() == "nobody"
-    assert [executor_of("nobody"), executor_of("daemon")] == ["maps", "loads"]
+    nobody, other = (signed_in(daemons, name, open_folder / name) for name in ["nobody", "daemon"])
+    assert [probe(nobody), probe(nobody)] == ["driver loads, executor loads"] * 2
+    eventually(lambda: len(class_archives(open_folder)) == 2, 300)
+    assert {archive.owner() for archive in class_archives(open_folder)} == {"nobody"}
+    assert probe(nobody) == "driver maps, executor maps"
+    assert probe(other) == "driver loads, executor loads"
 
 
 @pytest.mark.parametrize("command", ["up", "agent"])
