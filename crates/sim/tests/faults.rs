@@ -142,3 +142,8 @@ fn a_promised_start_outlasts_a_change_of_prediction() {
 fn a_promised_job_overfills_no_node_that_cannot_lend() {
     simulate_right_sizing(1_798_677_301_019_783).unwrap_or_else(|failure| panic!("{failure}"));
 }
+
+#[test]
+fn placeholders_never_take_a_loan_in_place_of_equal_workers() {
+    replay(&[1_798_678_841_021_998]);
+}
