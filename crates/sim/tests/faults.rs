@@ -147,3 +147,8 @@ fn a_promised_job_overfills_no_node_that_cannot_lend() {
 fn placeholders_never_take_a_loan_in_place_of_equal_workers() {
     replay(&[1_798_678_841_021_998]);
 }
+
+#[test]
+fn preempting_for_a_second_container_does_not_delay_a_promised_first() {
+    replay(&[1_798_678_841_042_226]);
+}

@@ -87,7 +87,11 @@ pub fn grounds(view: &View, id: RequestSlot, timing: Preemption) -> Option<Searc
     let is_imminent = |start: Time| start <= view.now + timing.grace;
     let request = &view.requests[id];
     let has_victims = request.held_nodes().iter().any(|&node| view.nodes[node].has_closed_hold());
-    if !has_victims && outlook::promised_start(view, id).is_some_and(is_imminent) {
+    // A claim on quota would keep all of its holds waiting, the promised one too.
+    let lacks_quota =
+        added != Amounts::ZERO && limits::full_queue(view, job.queue, &added).is_some();
+    let is_enough = |start: Time| lacks_quota || !has_victims && is_imminent(start);
+    if outlook::promised_start(view, id).is_some_and(is_enough) {
         return None;
     }
     let mut search = Search { request: id, restores_guarantee, doomed: BTreeMap::new() };
