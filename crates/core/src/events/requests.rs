@@ -102,7 +102,5 @@ fn reconsider(state: &mut State, id: RequestSlot) {
             holds::void(state, node, LostHold::Unusable);
         }
     }
-    state.sync();
-    state.index.lines.end_wait_for_places(&state.ledger, id);
-    state.index.shapes.wake(state.ledger.requests[id].shape);
+    state.review_places(id);
 }

@@ -36,9 +36,8 @@ impl ByBorrowTime {
         self.by_shape.get(shape.index()).into_iter().flatten()
     }
 
-    /// The shape must be in line.
     pub fn shortest(&self, shape: ShapeId) -> Span {
-        self.shortest[shape.index()]
+        self.shortest.get(shape.index()).copied().unwrap_or(BorrowTime::ENDLESS)
     }
 
     pub(super) fn replace(&mut self, shape: ShapeId, old: Option<Borrower>, new: Option<Borrower>) {

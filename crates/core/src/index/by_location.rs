@@ -1,24 +1,31 @@
-//! The lists that are out of line until a host or a rack that they prefer has room.
-
-use std::collections::BTreeMap;
+//! The lists that want to know when a host or a rack has room.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::collections::{Bits, ListId, ShapeId};
 use crate::ledger::Location;
 
-/// Answers are in the order of the lists' ids, so that no hash decides anything.
+/// A request's three hosts and their racks.
+pub type Locations = SmallVec<[Location; 6]>;
+
+/// A list stays here when it goes back in line, since it mostly takes one container and waits
+/// again. Answers are in the order of the lists' ids, so that no hash decides anything.
 #[derive(Clone, Default)]
 pub struct ByLocation {
-    waiting: FxHashMap<Location, BTreeMap<ListId, ShapeId>>,
-    awaited: FxHashMap<ListId, Vec<Location>>,
+    waiting: FxHashMap<Location, Vec<(ListId, ShapeId)>>,
+    awaited: FxHashMap<ListId, Locations>,
 }
 
 impl ByLocation {
-    pub fn insert(&mut self, list: ListId, shape: ShapeId, locations: Vec<Location>) {
+    pub fn set(&mut self, list: ListId, shape: ShapeId, locations: Locations) {
+        if self.awaited.get(&list) == Some(&locations) {
+            return;
+        }
         self.remove(list);
         for &location in &locations {
-            self.waiting.entry(location).or_default().insert(list, shape);
+            let lists = self.waiting.entry(location).or_default();
+            lists.insert(lists.partition_point(|&(other, _)| other < list), (list, shape));
         }
         self.awaited.insert(list, locations);
     }
@@ -26,7 +33,7 @@ impl ByLocation {
     pub fn remove(&mut self, list: ListId) {
         for location in self.awaited.remove(&list).into_iter().flatten() {
             let lists = self.waiting.entry(location).or_default();
-            lists.remove(&list);
+            lists.retain(|&(other, _)| other != list);
             if lists.is_empty() {
                 self.waiting.remove(&location);
             }
@@ -39,7 +46,7 @@ impl ByLocation {
 
     pub fn awaiting(&self, location: Location, shapes: &Bits<ShapeId>) -> Vec<ListId> {
         let lists = self.waiting.get(&location).into_iter().flatten();
-        lists.filter(|&(_, &shape)| shapes.contains(shape)).map(|(&list, _)| list).collect()
+        lists.filter(|&&(_, shape)| shapes.contains(shape)).map(|&(list, _)| list).collect()
     }
 
     pub fn all(&self) -> Vec<ListId> {

@@ -19,7 +19,8 @@ use crate::ledger::Books;
 #[derive(Clone, Copy)]
 pub struct Listing {
     pub rank: Rank,
-    pub borrow_time: BorrowTime,
+    /// `None` while it may not borrow held room.
+    pub borrow_time: Option<BorrowTime>,
     pub since: Time,
     pub patience: Span,
 }
@@ -33,7 +34,7 @@ pub struct Turn {
 }
 
 /// What sets a user's lists apart. A request that prefers places has a list to itself.
-type ListKey = (ShapeId, BorrowTime, Option<RequestSlot>);
+type ListKey = (ShapeId, Option<BorrowTime>, Option<RequestSlot>);
 
 /// Requests that any limit treats alike.
 #[derive(Clone)]
@@ -100,6 +101,10 @@ impl WaitLists {
 
     pub fn rank_of(&self, id: RequestSlot) -> Option<Rank> {
         self.entry(id).map(|(_, listing)| listing.rank)
+    }
+
+    pub fn may_borrow(&self, id: RequestSlot) -> bool {
+        self.entry(id).is_some_and(|(_, listing)| listing.borrow_time.is_some())
     }
 
     pub fn is_parked(&self, id: RequestSlot) -> bool {
@@ -184,8 +189,10 @@ impl WaitLists {
                 self.set_wanted(books, leaf, shape, after.is_some());
             }
         }
-        let borrower = |head: Rank| (borrow_time, head, leaf);
-        self.by_borrow_time.replace(shape, old.map(borrower), new.map(borrower));
+        if let Some(borrow_time) = borrow_time {
+            let borrower = |head: Rank| (borrow_time, head, leaf);
+            self.by_borrow_time.replace(shape, old.map(borrower), new.map(borrower));
+        }
         let newcomer = new.filter(|new| old.is_none_or(|old| new.priority < old.priority));
         self.newcomers.extend(newcomer.map(|head| (shape, head.request)));
     }
@@ -239,11 +246,7 @@ impl WaitLists {
         };
         let racks = locality.racks.named().filter(|_| takes_racks);
         let places = locality.hosts.wanted().chain(racks).collect();
-        self.awaiting_places.insert(list, books.requests[id].shape, places);
-    }
-
-    pub fn end_wait_for_places(&mut self, books: &Books, id: RequestSlot) {
-        self.unpark(books, self.entry(id).map(|(list, _)| list));
+        self.awaiting_places.set(list, books.requests[id].shape, places);
     }
 
     /// For when a place that is waited for may have gone out of use.
@@ -296,8 +299,7 @@ impl WaitLists {
     /// An id may have gone to another list since, which at worst is then parked again.
     fn unpark(&mut self, books: &Books, lists: impl IntoIterator<Item = ListId>) {
         for list in lists {
-            if self.lists.get(list).is_some() {
-                self.awaiting_places.remove(list);
+            if self.lists.get(list).is_some_and(|it| it.is_parked) {
                 self.lists[list].is_parked = false;
                 self.relist(books, list);
             }

@@ -229,7 +229,7 @@ pub fn is_candidate(view: &View, id: RequestSlot) -> bool {
             .of(view.requests[id].shape)
             .take(view.tuning.fillers_compared / 2)
     };
-    view.is_in_line(id)
+    view.index.lines.may_borrow(id)
         && (view.tuning.is_baseline || compared().any(|(_, head, _)| head.request == id))
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use creel_types::Span;
 
-use super::{Occasion, View, backfill, hold, limits};
+use super::{Occasion, View, backfill, fit, hold, limits};
 use crate::Blocked;
 use crate::collections::{Bits, JobSlot, QueueId, RequestSlot, ShapeId};
 use crate::config::Order;
@@ -121,7 +121,8 @@ pub fn of_leaf(view: &View, leaf: QueueId) -> Order {
 }
 
 pub fn listing(view: &View, id: RequestSlot) -> Listing {
-    let (request, borrow_time) = (&view.requests[id], backfill::borrow_time(view, id));
+    let request = &view.requests[id];
+    let borrow_time = (!fit::awaits_locality(view, id)).then(|| backfill::borrow_time(view, id));
     Listing { rank: rank(view, id), borrow_time, since: request.since, patience: request.patience }
 }
 

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::{State, holds, line, start};
 use crate::collections::RequestSlot;
-use crate::ledger::{LostHold, Seat, entries};
+use crate::ledger::{LostHold, ROOT, Seat, entries};
 use crate::policy::outlook::{self, Ends};
 use crate::policy::{Occasion, Verdict, decide, hold, holder, limits, place};
 use crate::{NodeId, StopCause};
@@ -165,7 +165,7 @@ fn serve_elsewhere(state: &mut State, id: RequestSlot) -> bool {
     {
         seats.into_iter().for_each(|seat| holds::set_seat(state, id, seat));
         return true;
-    } else if view.index.lines.by_borrow_time.of(shape).next().is_some() {
+    } else if view.index.lines.demand(ROOT).wanted.contains(shape) {
         // A group of this shape that is in line may still fit whole.
         return false;
     }

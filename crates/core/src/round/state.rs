@@ -146,6 +146,16 @@ impl State {
         }
     }
 
+    /// Gives the request another try, since it may be done waiting for its preferred places.
+    pub fn review_places(&mut self, id: RequestSlot) {
+        self.sync();
+        self.index.shapes.wake(self.ledger.requests[id].shape);
+        if self.ledger.is_in_line(id) {
+            self.index.lines.leave(&self.ledger, id);
+            self.line_up(id);
+        }
+    }
+
     /// What is expected of a job changes with every run that ends, and that must not reorder equal
     /// requests. The fair order goes by what each has, and so is meant to.
     fn behind_equals(&mut self, rank: Rank) -> Rank {

@@ -124,9 +124,8 @@ fn fire(state: &mut State, timer: Timer) {
             }
         }
         Timer::Locality(id) => {
-            if let Some(request) = books.requests.get(id) {
-                state.index.shapes.wake(request.shape);
-                state.index.lines.end_wait_for_places(books, id);
+            if books.requests.get(id).is_some() {
+                state.review_places(id);
                 state.timers.plan_review();
             }
         }

@@ -47,6 +47,17 @@ fn preemptible_work_borrows_held_room_and_gives_it_back() {
 }
 
 #[test]
+fn work_that_waits_for_its_hosts_is_in_no_borrowers_way_and_borrows_afterwards() {
+    let (mut cluster, _) = held_node(8);
+    let choosy = Request { hosts: vec![("h0".into(), 1)], ..Request::new(1, gib(1)) };
+    let choosy = [(); 30].map(|()| cluster.submit(native(choosy.clone()).limit(10)));
+    let plain = cluster.submit(task(gib(1)).limit(20));
+    assert_eq!((cluster.running(choosy[0]), cluster.running(plain)), (0, 1));
+    cluster.pass(1);
+    assert_eq!(cluster.running(choosy[0]), 1);
+}
+
+#[test]
 fn a_loan_is_forgiven_when_the_holder_goes_away() {
     let (mut cluster, holder) = held_node(8);
     let borrower = cluster.submit(tasks(4, gib(1)).preemptible());
