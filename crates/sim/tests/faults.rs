@@ -36,6 +36,12 @@ fn replay(seeds: &[u64]) {
     }
 }
 
+fn replay_right_sized(seeds: &[u64]) {
+    for &seed in seeds {
+        simulate_right_sizing(seed).unwrap_or_else(|failure| panic!("{failure}"));
+    }
+}
+
 #[test]
 fn a_requeued_master_does_not_preempt_its_way_back_for_ever() {
     replay(&[6163]);
@@ -133,14 +139,12 @@ fn a_job_may_be_stopped_and_granted_in_one_round() {
 
 #[test]
 fn a_promised_start_outlasts_a_change_of_prediction() {
-    for seed in [1_798_556_000_001_390, 1_798_556_000_010_982] {
-        simulate_right_sizing(seed).unwrap_or_else(|failure| panic!("{failure}"));
-    }
+    replay_right_sized(&[1_798_556_000_001_390, 1_798_556_000_010_982]);
 }
 
 #[test]
 fn a_promised_job_overfills_no_node_that_cannot_lend() {
-    simulate_right_sizing(1_798_677_301_019_783).unwrap_or_else(|failure| panic!("{failure}"));
+    replay_right_sized(&[1_798_677_301_019_783]);
 }
 
 #[test]

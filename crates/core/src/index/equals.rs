@@ -3,7 +3,6 @@
 use creel_types::Span;
 
 use super::ranks::{Rank, Ranks};
-use crate::RequestId;
 use crate::collections::{Id, Interner, KindId, QueueId, RequestSlot, ShapeId, grown};
 use crate::ledger::{Books, HistoryKey};
 
@@ -16,8 +15,7 @@ struct Kind {
     priority: i32,
     time_limit: Option<Span>,
     is_preemptible: bool,
-    /// Those cannot be lent held room, as the same job's workers can.
-    is_for_placeholders: bool,
+    may_take_loans: bool,
 }
 
 #[derive(Clone, Default)]
@@ -39,7 +37,7 @@ impl Equals {
                 priority: job.priority,
                 time_limit: job.time_limit,
                 is_preemptible: job.is_preemptible,
-                is_for_placeholders: request.id == RequestId::PLACEHOLDERS,
+                may_take_loans: books.may_take_loans(rank.request),
             };
             let kind = self.kinds.acquire(kind, |_| Ranks::default());
             let equals = &mut self.kinds[kind];

@@ -89,6 +89,15 @@ impl Books {
         })
     }
 
+    /// Whether its containers may be lent room that is taken back by stopping them.
+    pub fn may_take_loans(&self, id: RequestSlot) -> bool {
+        let job = self.job_of(id);
+        let is_lone_worker = !job.is_gang
+            && !self.shape_of(id).is_master
+            && self.requests[id].id != RequestId::PLACEHOLDERS;
+        job.is_preemptible && is_lone_worker
+    }
+
     pub fn find_request(&self, job: JobSlot, id: RequestId) -> Option<RequestSlot> {
         self.jobs[job].requests.iter().copied().find(|&it| self.requests[it].id == id)
     }

@@ -6,10 +6,10 @@ use smallvec::SmallVec;
 
 use super::outlook::{self, Ends};
 use super::{View, fit, limits, place};
+use crate::NodeId;
 use crate::collections::{Bits, RequestSlot, ShapeId};
 use crate::index::{BorrowTime, Rank};
 use crate::ledger::{Amounts, Hold, Phase, ROOT, Seat, Seats};
-use crate::{NodeId, RequestId};
 
 pub struct Filler {
     pub request: RequestSlot,
@@ -20,13 +20,10 @@ pub struct Filler {
 
 /// How long one of the request's containers would keep borrowed room.
 pub fn borrow_time(view: &View, id: RequestSlot) -> BorrowTime {
-    let (job, tuning) = (view.job_of(id), view.tuning);
-    let is_lone_worker = !job.is_gang
-        && !view.shape_of(id).is_master
-        && view.requests[id].id != RequestId::PLACEHOLDERS;
-    if job.is_preemptible && is_lone_worker {
+    if view.may_take_loans(id) {
         return BorrowTime::ON_DEMAND;
     }
+    let (job, tuning) = (view.job_of(id), view.tuning);
     let longest = job.time_limit.map_or(BorrowTime::ENDLESS, |limit| limit.max(Span(1)));
     // A running job's executors stay for as long as it does, which history says too little about.
     let is_known =

@@ -58,6 +58,16 @@ fn work_that_waits_for_its_hosts_is_in_no_borrowers_way_and_borrows_afterwards()
 }
 
 #[test]
+fn a_gang_of_one_takes_no_loan_in_place_of_an_equal_task() {
+    let (mut cluster, holder) = held_node(8);
+    let team = cluster.submit(gang(1, gib(1)).preemptible());
+    let alone = cluster.submit(task(gib(1)).preemptible());
+    assert_eq!((cluster.running(team), cluster.running(alone)), (0, 1));
+    cluster.pass(100);
+    assert_eq!(cluster.stops(), [(alone, StopCause::LoanRevoked { holder })]);
+}
+
+#[test]
 fn a_loan_is_forgiven_when_the_holder_goes_away() {
     let (mut cluster, holder) = held_node(8);
     let borrower = cluster.submit(tasks(4, gib(1)).preemptible());
