@@ -6,14 +6,14 @@ use creel_types::JobId;
 
 use crate::collections::{Bits, PoolId, QueueId, RequestSlot};
 use crate::index::Rank;
-use crate::ledger::{BacklogEntry, Job, Stage};
+use crate::ledger::{BacklogEntry, Job, NEVER, Seniority, Stage};
 use crate::policy::View;
 
 /// The least goes first: by priority, holders by seniority and then the rest by rank; and last
 /// the jobs behind a limit on running jobs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Turn {
-    Admitted(Reverse<i32>, u64, Option<Rank>),
+    Admitted(Reverse<i32>, Seniority, Option<Rank>),
     Backlogged(BacklogEntry),
 }
 
@@ -62,6 +62,6 @@ fn turn(view: &View, id: RequestSlot) -> Turn {
     if job.stage == Stage::Backlogged {
         return Turn::Backlogged(job.backlog_entry(request.job));
     }
-    let seniority = request.holding.as_ref().map_or(u64::MAX, |it| it.seniority);
+    let seniority = request.holding.as_ref().map_or((NEVER, 0), |it| it.seniority);
     Turn::Admitted(Reverse(job.priority), seniority, view.index.lines.rank_of(id))
 }

@@ -28,7 +28,7 @@ pub struct Books {
     pub shapes: Shapes,
     pub history: History,
     /// Requests whose holds wait for quota, by seniority.
-    pub awaiting_quota: BTreeSet<(u64, RequestSlot)>,
+    pub awaiting_quota: BTreeSet<(Seniority, RequestSlot)>,
     /// Accounts with jobs behind a limit on running jobs.
     pub backlogged: BTreeSet<AccountId>,
     /// Jobs that keep their room until they get workers, and since when.

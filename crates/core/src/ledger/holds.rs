@@ -46,12 +46,14 @@ impl Hold {
     }
 }
 
+/// Which holder goes first when either could start: the least. The number breaks ties.
+pub type Seniority = (Time, u64);
+
 /// All the holds of one request.
 #[derive(Clone)]
 pub struct Holding {
     pub nodes: Vec<NodeId>,
-    /// The least has held longest.
-    pub seniority: u64,
+    pub seniority: Seniority,
     pub since: Time,
     /// It moves on a mere guess no sooner than this.
     pub stays_until: Time,

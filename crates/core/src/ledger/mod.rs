@@ -52,7 +52,7 @@ pub struct Ledger {
     changes: VecDeque<Change>,
     /// The cluster or the queue tree has changed since the queues' limits were worked out.
     has_stale_limits: bool,
-    /// Counts up to give generations to grants and seniority to holds.
+    /// Counts up to give generations to grants and to break ties between holders.
     serial: u64,
 }
 

@@ -8,6 +8,7 @@ use creel_types::Resources;
 use super::amounts::Amounts;
 use super::dimensions::Dimensions;
 use super::groups::{Group, Seat};
+use super::holds::Seniority;
 use super::nodes::Nodes;
 use crate::collections::{Bits, Interner, JobSlot, PoolId, RequestSlot, ShapeId, SizeId};
 use crate::{QueueConfig, RequestId, Role};
@@ -88,7 +89,7 @@ pub struct Shape {
     /// Its members are masters themselves.
     pub is_master: bool,
     /// Requests with holds, by seniority.
-    pub holders: BTreeSet<(u64, RequestSlot)>,
+    pub holders: BTreeSet<(Seniority, RequestSlot)>,
 }
 
 impl Shape {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use creel_types::Span;
+use creel_types::{Span, Time};
 
 use super::{Occasion, View, backfill, fit, hold, limits};
 use crate::Blocked;
@@ -135,6 +135,17 @@ pub fn rank(view: &View, id: RequestSlot) -> Rank {
     };
     let (priority, arrival) = (Reverse(job.priority), (job.id.0, request.id.0));
     Rank { is_over_share: false, priority, key, arrival, request: id }
+}
+
+/// Holders go by when they took their first hold, but none is senior before its handicap has passed.
+pub fn senior_from(view: &View, id: RequestSlot) -> Time {
+    match of_leaf(view, view.job_of(id).queue) {
+        Order::ShortestFirst if !view.tuning.is_baseline => {
+            let rank = view.index.lines.rank_of(id).unwrap_or_else(|| rank(view, id));
+            view.now.max(Time(rank.key))
+        }
+        _ => view.now,
+    }
 }
 
 /// Shortest first ranks a request as if it had arrived this much later. That ages it without any

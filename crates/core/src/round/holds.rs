@@ -4,7 +4,7 @@ use super::{State, line, preempt};
 use crate::NodeId;
 use crate::collections::RequestSlot;
 use crate::ledger::{LostHold, Phase, Seat, entries};
-use crate::policy::{fit, hold, holder, limits};
+use crate::policy::{fit, hold, holder, limits, order};
 
 /// Adds the seats to the request's holds, taking them from whoever holds those nodes.
 pub fn take(state: &mut State, id: RequestSlot, seats: &[Seat]) {
@@ -17,6 +17,10 @@ pub fn take(state: &mut State, id: RequestSlot, seats: &[Seat]) {
     let books = &state.ledger;
     let lacks_quota =
         limits::full_queue(books, books.job_of(id).queue, &books.shape_of(id).total).is_some();
+    if books.requests[id].holding.is_none() {
+        let senior_from = order::senior_from(&state.peek(), id);
+        entries::begin_holding(&mut state.ledger, id, senior_from);
+    }
     for seat in seats {
         let held = state.ledger.seat_on(seat.node);
         let (members, has_master) =

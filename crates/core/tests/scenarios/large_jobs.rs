@@ -75,6 +75,26 @@ fn equal_jobs_start_in_order_whichever_held_node_is_ready_first() {
 }
 
 #[test]
+fn a_short_holder_passes_a_long_one_only_if_it_came_soon_after() {
+    for (later, starts) in [(10, [600, 500]), (400, [500, 600])] {
+        let policy = Policy::with_hold_share(config::Ratio::ONE);
+        let mut cluster = TestCluster::new(4, 4, QueueConfig::default(), policy);
+        cluster.recall("long", 1000);
+        cluster.recall("short", 200);
+        for (name, time) in [("a", 500), ("b", 600), ("c", 900), ("d", 900)] {
+            cluster.recall(name, time);
+            cluster.submit(task(gib(3)).named(name).runs(time));
+        }
+        let long = cluster.submit(task(gib(4)).named("long"));
+        cluster.pass(later);
+        let short = cluster.submit(task(gib(4)).named("short"));
+        assert_eq!([long, short].map(|job| cluster.held_nodes(job)), [[0], [1]]);
+        cluster.pass(600);
+        assert_eq!([long, short].map(|job| cluster.started(job)), starts.map(Some));
+    }
+}
+
+#[test]
 fn equal_jobs_start_in_order_although_less_is_expected_of_the_later() {
     let mut cluster = TestCluster::with_nodes(1, 4);
     cluster.recall("job", 5000);

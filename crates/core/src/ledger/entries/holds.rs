@@ -33,18 +33,21 @@ pub fn set_seat(ledger: &mut Ledger, id: RequestSlot, seat: Seat) {
     ledger.record(Change::Request(id));
 }
 
+/// For a request that is about to take its first hold.
+pub fn begin_holding(ledger: &mut Ledger, id: RequestSlot, senior_from: Time) {
+    let (seniority, since, nodes) = ((senior_from, ledger.next_serial()), ledger.now, Vec::new());
+    let holding = Holding { nodes, seniority, since, stays_until: since, is_awaiting_quota: false };
+    ledger.books.requests[id].holding = Some(holding.into());
+    list_holder(ledger, id, true);
+}
+
 fn open_hold(ledger: &mut Ledger, id: RequestSlot, node: NodeId) {
-    let (seniority, books) = (ledger.next_serial(), &mut ledger.books);
+    let books = &mut ledger.books;
     let (request, since) = (&mut books.requests[id], books.now);
-    let first = || {
-        let nodes = Vec::new();
-        Box::new(Holding { nodes, seniority, since, stays_until: since, is_awaiting_quota: false })
-    };
-    request.holding.get_or_insert_with(first).nodes.push(node);
+    request.holding.as_mut().expect("holding begins before the first hold").nodes.push(node);
     let job = &books.jobs[request.job];
     books.nodes.put_hold(Hold::new(id, request.job, node, since));
     books.queues[job.queue].holds.insert((job.priority, node));
-    list_holder(ledger, id, true);
     ledger.record(Change::Holds);
 }
 
