@@ -1,15 +1,17 @@
 //! Follows a remedy with the commands that carry it out, ready to paste.
 
-use creel_core::{Demand, JobSpec, QueueStatus};
-use creel_types::{JobState, Mebibytes, Span, Time};
+use creel_core::{Demand, JobSpec, QueueStatus, RemedyStep};
+use creel_types::{JobId, JobState, Span, Time};
 
 use crate::*;
 
 impl Cluster {
-    pub(crate) fn add_commands(&self, now: Time, job: &Job, why: &mut Why) {
+    pub(crate) fn add_commands(&self, now: Time, job: &Job, steps: &[RemedyStep], why: &mut Why) {
         let commands = match &job.record.outcome {
             Some(outcome) => Vec::from_iter(self.to_run_again(job, outcome, &why.remedy)),
-            None => self.to_start_sooner(now, job, why),
+            None => Vec::from_iter(
+                steps.iter().filter_map(|&step| self.to_take(now, job, step, &why.blocked_by)),
+            ),
         };
         for command in commands {
             why.remedy += if why.remedy.is_empty() { "" } else { "\n" };
@@ -59,47 +61,42 @@ impl Cluster {
         }
     }
 
-    /// The scheduler words its remedies for any caller, and knows no commands. So its words say
-    /// which apply.
-    fn to_start_sooner(&self, now: Time, job: &Job, why: &Why) -> Vec<String> {
-        let (record, id, words) = (&job.record, job.record.id, why.remedy.as_str());
-        let offers = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-        let between = |before, after| Some(words.split_once(before)?.1.split_once(after)?.0);
+    fn to_take(
+        &self,
+        now: Time,
+        job: &Job,
+        step: RemedyStep,
+        blockers: &[JobId],
+    ) -> Option<String> {
+        let (record, id) = (&job.record, job.record.id);
         let is_unstarted_native = record.submission.work.is_native() && record.started.is_none();
-        let resubmit = |lead: &str, flag: String| {
+        let resubmit = |flag: String| {
             is_unstarted_native
-                .then(|| format!("{lead}: `creel kill {id} && creel rerun {id} {flag}`"))
+                .then(|| format!("To ask for less: `creel kill {id} && creel rerun {id} {flag}`"))
         };
-        let smaller = between("At ", " per container").and_then(|size| {
-            let flag = match size.split_once(" core") {
-                Some((cores, _)) => format!("--cores {cores}"),
-                None => {
-                    // It was a multiple of 128 MB before it was rounded for people.
-                    let shown: Mebibytes = size.parse().ok()?;
-                    format!("--memory {}", Mebibytes((shown.0 + 64) / 128 * 128).as_setting())
-                }
-            };
-            resubmit("To ask for less", flag)
-        });
-        let limit =
-            between("time limit under ", ",").and_then(|window| window.parse::<Span>().ok());
-        // The window closes as the reader types.
-        let limit = limit.map(|window| typed(Span(window.0 / 10 * 9)));
-        let limit = limit.map(|it| format!("To backfill: `creel update {id} --time-limit {it}`"));
-        let queue = offers(&["another queue"]).then(|| self.roomier_queue(now, record)).flatten();
-        let queue = queue.map(|it| format!("To move it: `creel update {id} --queue {}`", it.path));
-        let is_own = |job: &&Job| job.record.submission.user == record.submission.user;
-        let own = why
-            .blocked_by
-            .iter()
-            .filter(|&&it| it != id)
-            .filter_map(|&it| self.job(it))
-            .find(is_own);
-        let kill = own.filter(|_| offers(&["end a job", "kill one", "Kill a launcher"]));
-        let kill = kill.map(|it| format!("To end one of yours: `creel kill {}`", it.record.id));
-        let nodes = offers(&["Bring those nodes"]).then(|| "To see them: `creel nodes`".into());
-        let agent = offers(&["Start an agent"]).then(|| "On a machine: `creel agent`".into());
-        [smaller, limit, queue, kill, nodes, agent].into_iter().flatten().collect()
+        match step {
+            RemedyStep::LessMemory(memory) => resubmit(format!("--memory {}", memory.as_setting())),
+            RemedyStep::FewerCores(cores) => resubmit(format!("--cores {cores}")),
+            RemedyStep::TimeLimitUnder(window) => {
+                // The window closes as the reader types.
+                let limit = typed(Span(window.0 / 10 * 9));
+                Some(format!("To backfill: `creel update {id} --time-limit {limit}`"))
+            }
+            RemedyStep::OtherQueue => {
+                let queue = self.roomier_queue(now, record)?.path;
+                Some(format!("To move it: `creel update {id} --queue {queue}`"))
+            }
+            RemedyStep::EndBlocker => {
+                let others = blockers.iter().filter(|&&it| it != id);
+                let own = others
+                    .filter_map(|&it| self.job(it))
+                    .find(|it| it.record.submission.user == record.submission.user)?;
+                Some(format!("To end one of yours: `creel kill {}`", own.record.id))
+            }
+            RemedyStep::RestoreNodes => Some("To see them: `creel nodes`".into()),
+            RemedyStep::StartAgent => Some("On a machine: `creel agent`".into()),
+            _ => None,
+        }
     }
 
     /// The leaf with the most room of those that the job may enter and start in.

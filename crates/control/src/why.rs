@@ -64,6 +64,7 @@ impl Cluster {
         findings.extend(lost_nodes::out_of_touch(self, now, job));
         findings.extend(self.sizing_finding(now, job));
         findings.sort_by_key(|finding| finding.severity);
+        let mut steps = Vec::new();
         let mut why = match &job.record.outcome {
             Some(outcome) => ended(&job.record, outcome),
             None if let Some(holdup) = self.holdup(now, job) => holdup,
@@ -73,10 +74,11 @@ impl Cluster {
             {
                 lack
             }
-            None => self
-                .scheduler
-                .explain(now, id)
-                .map_or_else(|| self.progress(now, job, late, &findings), |it| self.waiting(it)),
+            None if let Some((explanation, advised)) = self.scheduler.advise(now, id) => {
+                steps = advised;
+                self.waiting(explanation)
+            }
+            None => self.progress(now, job, late, &findings),
         };
         if let Some(preemption) = job.record.preemption().filter(|_| job.record.outcome.is_none()) {
             why.message += &format!(" {preemption}");
@@ -86,7 +88,7 @@ impl Cluster {
             self.size_notes(now, job).iter().for_each(|note| why.message += &format!(" {note}"));
         }
         job.sweep_note().inspect(|note| why.message += &format!(" {note}"));
-        self.add_commands(now, job, &mut why);
+        self.add_commands(now, job, &steps, &mut why);
         Some(Why { findings, ..why })
     }
 

@@ -111,6 +111,11 @@ impl Scheduler {
 
     /// Why the job, or a request of a running job, waits. `None` if it wants nothing.
     pub fn explain(&self, now: Time, job: JobId) -> Option<Explanation> {
+        self.advise(now, job).map(|(explanation, _)| explanation)
+    }
+
+    /// The same, with the steps of its remedy as data.
+    pub fn advise(&self, now: Time, job: JobId) -> Option<(Explanation, Vec<RemedyStep>)> {
         let (view, slot) = (self.state.peek(), self.state.ledger.slot(job).ok()?);
         explain::job(&view, now, slot, || self.forecaster.latest(&self.state, now))
     }

@@ -12,12 +12,13 @@ use std::sync::Arc;
 use creel_types::{JobId, Time, printable};
 
 use self::obstacle::Obstacle;
+use self::remedy::Remedy;
 use crate::collections::{JobSlot, RequestSlot};
 use crate::forecast::Forecast;
 use crate::ledger::{NEVER, Stage};
 use crate::policy::limits::{self, JobLimit};
 use crate::policy::{View, deadlock, fit, outlook};
-use crate::{Basis, Estimate, Explanation, Reason, Refusal};
+use crate::{Basis, Estimate, Explanation, Reason, Refusal, RemedyStep};
 
 /// Of a job with more requests than this, only the largest are looked at.
 const REQUESTS_COMPARED: usize = 16;
@@ -26,7 +27,7 @@ const REQUESTS_COMPARED: usize = 16;
 struct Draft {
     reason: Reason,
     sentences: Vec<Option<String>>,
-    remedy: String,
+    remedy: Remedy,
     blocked_by: Vec<JobId>,
     refusals: Vec<(Refusal, u32)>,
     expected_start: Option<Estimate>,
@@ -38,7 +39,7 @@ pub fn job(
     now: Time,
     slot: JobSlot,
     forecast: impl FnOnce() -> Arc<Forecast>,
-) -> Option<Explanation> {
+) -> Option<(Explanation, Vec<RemedyStep>)> {
     let job = &view.jobs[slot];
     let mut draft = match job.stage {
         Stage::Backlogged => {
@@ -65,7 +66,7 @@ fn backlogged(view: &View, slot: JobSlot, limit: JobLimit, forecast: &Forecast) 
             JobLimit::Queue(..) => Reason::QueueJobLimit,
         },
         sentences: vec![Some(wording::job_limit(view, job, limit)), place],
-        remedy: remedy::FOR_JOB_LIMIT.into(),
+        remedy: remedy::for_job_limit(),
         blocked_by: blockers::admitted(view, job, limit),
         refusals: Vec::new(),
         expected_start: job
@@ -138,12 +139,12 @@ impl Draft {
         others.truncate(blockers::MOST_NAMED - usize::from(own.is_some()));
         self.sentences.push(Some(wording::launchers(own, &others)));
         self.blocked_by = own.into_iter().chain(others).collect();
-        (self.remedy, self.expected_start) = (remedy::FOR_LAUNCHERS.into(), None);
+        (self.remedy, self.expected_start) = (remedy::for_launchers(), None);
     }
 
     /// The age of running work is no ground for an estimate. A promise stands in for a forecast
     /// that is no sooner.
-    fn finish(mut self, now: Time) -> Explanation {
+    fn finish(mut self, now: Time) -> (Explanation, Vec<RemedyStep>) {
         let promised =
             self.promised_start.map(|at| Estimate { at: at.max(now), basis: Basis::Promise });
         let expected = self.expected_start.filter(|it| it.basis != Basis::Age);
@@ -151,13 +152,14 @@ impl Draft {
         let expected = expected.filter(|it| promised.is_none_or(|promised| it.at < promised.at));
         self.sentences.push(wording::in_the_way(&self.blocked_by));
         self.sentences.extend([expected, promised].map(|it| Some(wording::expectation(now, it?))));
-        Explanation {
+        let explanation = Explanation {
             reason: self.reason,
             message: printable(&Vec::from_iter(self.sentences.into_iter().flatten()).join(" ")),
-            remedy: self.remedy,
+            remedy: self.remedy.words,
             expected_start: expected.or(promised),
             blocked_by: self.blocked_by,
             refusals: self.refusals,
-        }
+        };
+        (explanation, self.remedy.steps)
     }
 }

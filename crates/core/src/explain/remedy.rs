@@ -3,47 +3,100 @@
 use creel_types::{Mebibytes, counted};
 
 use super::obstacle::Obstacle;
+use crate::RemedyStep::{self, *};
 use crate::collections::RequestSlot;
 use crate::ledger::{CPU, Group, MEMORY};
 use crate::policy::fit::{self, Misfit, Shortage};
 use crate::policy::limits::{self, Limit};
 use crate::policy::{View, backfill};
 
-pub const FOR_JOB_LIMIT: &str =
-    "Wait for one of them to end, move it to another queue, or raise the limit.";
-pub const FOR_LAUNCHERS: &str = "Waiting will not help. Kill a launcher; then run launchers with \
-    less memory or in a queue of their own, or have them submit without waiting.";
-
-pub fn of(view: &View, id: RequestSlot, obstacle: Obstacle) -> String {
-    let general = match obstacle {
-        Obstacle::Starting | Obstacle::Locality | Obstacle::Preempting => return "Nothing; it starts shortly.".into(),
-        Obstacle::Misfit(Misfit::NoNodes) => return "Start an agent, and it will start by itself.".into(),
-        Obstacle::Misfit(Misfit::NoUsableNodes) => return "Bring those nodes back into use, add one that suits it, or change its label or blacklist.".into(),
-        Obstacle::Misfit(Misfit::TooLargeBesideMaster) => "Submit it again with a smaller master or smaller workers.",
-        Obstacle::Misfit(Misfit::TooLargeForNodes) => "Ask for less, or add larger nodes.",
-        Obstacle::Misfit(Misfit::TooLargeForQueue(_)) => "Ask for less, move it to another queue, or raise the queue's maximum.",
-        Obstacle::Limit(Limit::MakingWay(_)) => return "Wait, or lower the queue's share for masters.".into(),
-        Obstacle::Limit(Limit::Masters) => return "Wait for a job to end, or raise the queue's share for masters.".into(),
-        Obstacle::Limit(Limit::User) => return "Wait for your other jobs, use another queue, or have the user limit raised.".into(),
-        Obstacle::Limit(Limit::Queue(_)) => "Wait, move it to another queue, or raise the queue's maximum.",
-        Obstacle::PartlyStarted(_) => "If either job needs all its workers at once, kill one and submit them as gangs.",
-        Obstacle::Shortage(Shortage::HeldForOthers) if view.shape_of(id).key.is_single() => {
-            return format!("Wait, or let it borrow the held room: {}mark it preemptible.", window(view, id));
-        }
-        _ => "Wait, end a job that is in its way, or add nodes.",
-    };
-    what_fits_today(view, id).map_or(general.into(), |hint| format!("{hint} {general}"))
+pub struct Remedy {
+    pub words: String,
+    pub steps: Vec<RemedyStep>,
 }
 
-fn window(view: &View, id: RequestSlot) -> String {
+fn remedy(words: impl Into<String>, steps: &[RemedyStep]) -> Remedy {
+    Remedy { words: words.into(), steps: steps.into() }
+}
+
+pub fn for_job_limit() -> Remedy {
+    let words = "Wait for one of them to end, move it to another queue, or raise the limit.";
+    remedy(words, &[OtherQueue])
+}
+
+pub fn for_launchers() -> Remedy {
+    let words = "Waiting will not help. Kill a launcher; then run launchers with less memory or \
+        in a queue of their own, or have them submit without waiting.";
+    remedy(words, &[EndBlocker])
+}
+
+pub fn of(view: &View, id: RequestSlot, obstacle: Obstacle) -> Remedy {
+    let or_smaller = |words, steps: &[RemedyStep]| match what_fits_today(view, id) {
+        Some(smaller) => remedy(
+            format!("{} it fits today. {words}", smaller.words),
+            &[&smaller.steps[..], steps].concat(),
+        ),
+        None => remedy(words, steps),
+    };
+    match obstacle {
+        Obstacle::Starting | Obstacle::Locality | Obstacle::Preempting => {
+            remedy("Nothing; it starts shortly.", &[])
+        }
+        Obstacle::Misfit(Misfit::NoNodes) => {
+            remedy("Start an agent, and it will start by itself.", &[StartAgent])
+        }
+        Obstacle::Misfit(Misfit::NoUsableNodes) => remedy(
+            "Bring those nodes back into use, add one that suits it, or change its label or blacklist.",
+            &[RestoreNodes],
+        ),
+        Obstacle::Misfit(Misfit::TooLargeBesideMaster) => {
+            or_smaller("Submit it again with a smaller master or smaller workers.", &[])
+        }
+        Obstacle::Misfit(Misfit::TooLargeForNodes) => {
+            or_smaller("Ask for less, or add larger nodes.", &[])
+        }
+        Obstacle::Misfit(Misfit::TooLargeForQueue(_)) => or_smaller(
+            "Ask for less, move it to another queue, or raise the queue's maximum.",
+            &[OtherQueue],
+        ),
+        Obstacle::Limit(Limit::MakingWay(_)) => {
+            remedy("Wait, or lower the queue's share for masters.", &[])
+        }
+        Obstacle::Limit(Limit::Masters) => {
+            remedy("Wait for a job to end, or raise the queue's share for masters.", &[])
+        }
+        Obstacle::Limit(Limit::User) => remedy(
+            "Wait for your other jobs, use another queue, or have the user limit raised.",
+            &[OtherQueue],
+        ),
+        Obstacle::Limit(Limit::Queue(_)) => or_smaller(
+            "Wait, move it to another queue, or raise the queue's maximum.",
+            &[OtherQueue],
+        ),
+        Obstacle::PartlyStarted(_) => or_smaller(
+            "If either job needs all its workers at once, kill one and submit them as gangs.",
+            &[EndBlocker],
+        ),
+        Obstacle::Shortage(Shortage::HeldForOthers) if view.shape_of(id).key.is_single() => {
+            by_borrowing(view, id)
+        }
+        _ => or_smaller("Wait, end a job that is in its way, or add nodes.", &[EndBlocker]),
+    }
+}
+
+fn by_borrowing(view: &View, id: RequestSlot) -> Remedy {
+    let lead = "Wait, or let it borrow the held room";
     match backfill::longest_limit_admitted(view, id) {
-        Some(window) if window.0 >= 1000 => format!("give it a time limit under {window}, or "),
-        _ => String::new(),
+        Some(window) if window.0 >= 1000 => remedy(
+            format!("{lead}: give it a time limit under {window}, or mark it preemptible."),
+            &[TimeLimitUnder(window)],
+        ),
+        _ => remedy(format!("{lead}: mark it preemptible."), &[]),
     }
 }
 
 /// The largest version of the request that open room and its queue would take now.
-fn what_fits_today(view: &View, id: RequestSlot) -> Option<String> {
+fn what_fits_today(view: &View, id: RequestSlot) -> Option<Remedy> {
     let group = view.shape_of(id).group;
     let fits = |group: Group| {
         fit::fits(view, id, group, |node| node.open)
@@ -54,15 +107,21 @@ fn what_fits_today(view: &View, id: RequestSlot) -> Option<String> {
         smaller.each.0[dimension] = amount;
         smaller
     };
-    let memory = largest(group.each.0[MEMORY] / 128, |steps| fits(with(MEMORY, steps * 128)));
-    let memory = memory.map(|steps| format!("At {} per container", Mebibytes(steps as u64 * 128)));
-    let cores = || largest(group.each.0[CPU] / 1000, |cores| fits(with(CPU, cores * 1000)));
-    let count =
-        || largest(group.count.into(), |count| fits(Group { count: count as u32, ..group }));
-    let hint = memory
-        .or_else(|| cores().map(|cores| format!("At {} per container", counted(cores, "core"))))
-        .or_else(|| count().map(|count| format!("With {}", counted(count, "container"))));
-    hint.filter(|_| !fits(group)).map(|hint| format!("{hint} it fits today."))
+    let memory = || {
+        let steps = largest(group.each.0[MEMORY] / 128, |steps| fits(with(MEMORY, steps * 128)))?;
+        let memory = Mebibytes(steps as u64 * 128);
+        Some(remedy(format!("At {memory} per container"), &[LessMemory(memory)]))
+    };
+    let cores = || {
+        let cores = largest(group.each.0[CPU] / 1000, |cores| fits(with(CPU, cores * 1000)))?;
+        let words = format!("At {} per container", counted(cores, "core"));
+        Some(remedy(words, &[FewerCores(cores as u64)]))
+    };
+    let count = || {
+        let count = largest(group.count.into(), |it| fits(Group { count: it as u32, ..group }))?;
+        Some(remedy(format!("With {}", counted(count, "container")), &[]))
+    };
+    memory().or_else(cores).or_else(count).filter(|_| !fits(group))
 }
 
 /// The largest of 1 to `most` that passes a test which all smaller numbers pass too.

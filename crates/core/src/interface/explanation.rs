@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use creel_types::{JobId, Time};
+use creel_types::{JobId, Mebibytes, Span, Time};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Explanation {
@@ -16,6 +16,23 @@ pub struct Explanation {
     pub blocked_by: Vec<JobId>,
     /// How many nodes refuse it, by cause.
     pub refusals: Vec<(Refusal, u32)>,
+}
+
+/// A part of a remedy that a caller can turn into a command.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RemedyStep {
+    /// With this much for each container, it fits today.
+    LessMemory(Mebibytes),
+    /// With this many for each container, it fits today.
+    FewerCores(u64),
+    /// With a time limit under this, it may borrow held room.
+    TimeLimitUnder(Span),
+    OtherQueue,
+    /// End one of the jobs that it is blocked by.
+    EndBlocker,
+    RestoreNodes,
+    StartAgent,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
