@@ -38,6 +38,11 @@ def clean_environment(home):
     }
 
 
+def as_user(name="nobody", group="nogroup"):
+    """The words that make a command run as that user. Only root can."""
+    return ["setpriv", f"--reuid={name}", f"--regid={group}", "--clear-groups"]
+
+
 def eventually(probe, seconds=30):
     """Gives the first true value of `probe`."""
     deadline = time.monotonic() + seconds

@@ -80,10 +80,12 @@ def yarn(folder: Path, heartbeat_ms: int | None = None) -> Iterator[Manager]:
 
 Starter = Callable[[Path], AbstractContextManager[Manager]]
 
+DEFAULT_YARN = "YARN, defaults"
+TUNED_YARN = "YARN, tuned, 1 s heartbeat"
 QUICKEST_YARN = "YARN, tuned, 100 ms heartbeat"
 YARNS: dict[str, Starter] = {
-    "YARN, defaults": yarn,
-    "YARN, tuned, 1 s heartbeat": partial(yarn, heartbeat_ms=1000),
+    DEFAULT_YARN: yarn,
+    TUNED_YARN: partial(yarn, heartbeat_ms=1000),
     QUICKEST_YARN: partial(yarn, heartbeat_ms=100),
 }
 MANAGERS: dict[str, Starter] = {"Creel": creel, **YARNS}

@@ -6,7 +6,7 @@ from itertools import product
 
 import psutil
 from generator import steady
-from managers import MANAGERS
+from managers import MANAGERS, TUNED_YARN
 from support import REPEATS, Figures, scratch
 
 NODES = 2000
@@ -20,7 +20,7 @@ CHURN_WARM_UP_S = 40
 LIVES_MS = [50, 200]
 WINDOW_S = 8
 # With its other two sets of settings, YARN ends fewer containers.
-CHURNERS = ["Creel", "YARN, tuned, 1 s heartbeat"]
+CHURNERS = ["Creel", TUNED_YARN]
 
 
 def churn(figures: Figures) -> None:

@@ -9,13 +9,13 @@ from contextlib import ExitStack
 from typing import Any
 
 import psutil
-from managers import MANAGERS, QUICKEST_YARN, Manager
+from managers import DEFAULT_YARN, MANAGERS, QUICKEST_YARN, TUNED_YARN, Manager
 from support import LOAD, REPEATS, Command, Figures, fetch, run, scratch
 
 MIXED_SECONDS = 40
 MIXED_FILLING_S = 5
 # With all four at once, no processor would be spare.
-PAIRS = [["Creel", "YARN, tuned, 1 s heartbeat"], ["YARN, defaults", QUICKEST_YARN]]
+PAIRS = [["Creel", TUNED_YARN], [DEFAULT_YARN, QUICKEST_YARN]]
 # Fifty times faster than the simulated load, so the median job runs for 12 s. At twice this
 # speed, YARN falls behind for want of processors.
 LARGE_LOAD = ["--minutes=0.2", "--jobs=4400"]

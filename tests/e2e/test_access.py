@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import CREEL, REPO, Client
+from harness import CREEL, REPO, Client, as_user
 
 NOBODY = 65534
 NODE_CALLS = [
@@ -170,7 +170,7 @@ def test_another_user_submits_after_logging_in_and_not_before(cluster):
         os.chown(folder, NOBODY, NOBODY)
         program = shutil.copy(CREEL, f"{folder}/program")
         env = {"CREEL_URL": cluster.url, "XDG_CONFIG_HOME": folder, "PATH": "/usr/bin:/bin"}
-        other = Client(env, ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"])
+        other = Client(env, as_user())
         refused = other.run(program, "run", "--", "true", check=False, cwd=folder)
         assert "creel login" in refused.stderr
         other.run(program, "login", input=token(cluster, "ada"), cwd=folder)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyspark
 import pytest
 
-from harness import JOBS, Client, class_archives, clean_environment, eventually
+from harness import JOBS, Client, as_user, class_archives, clean_environment, eventually
 
 PROBE = JOBS / "mapped.py"
 SPARK_HOME = Path(pyspark.__file__).parent
@@ -32,7 +32,7 @@ def signed_in(daemons, name, home):
         "PYSPARK_PYTHON": "/usr/bin/python3",
         "SPARK_HOME": str(SPARK_HOME),
     }
-    user = Client(env, ["setpriv", f"--reuid={name}", "--regid=nogroup", "--clear-groups"])
+    user = Client(env, as_user(name))
     user.env |= user.json("env", "--spark-on-nodes")
     return user
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 import creel
-from harness import CREEL, Client, clean_environment, eventually
+from harness import CREEL, Client, as_user, clean_environment, eventually
 from images import host_layer, layer, libraries, registry, write_layout
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="running as other users needs root")
@@ -301,8 +301,7 @@ def test_an_ordinary_users_own_cluster_runs_images(base, open_folder):
     home.mkdir()
     shutil.chown(home, "nobody")
     creel = shutil.copy(CREEL, open_folder)
-    as_nobody = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
-    user = Client(clean_environment(home) | {"HOME": str(home), "PATH": "/usr/bin:/bin"}, as_nobody)
+    user = Client(clean_environment(home) | {"HOME": str(home), "PATH": "/usr/bin:/bin"}, as_user())
     script = f"""{creel} run --image {image} -- id -un && {creel} run --image {image} --detach \\
         -- sleep 600 >/dev/null && {creel} exec 2 -- ls /a"""
     done = user.run(creel, "up", "--dir", home / "cluster", "--", "sh", "-c", script, cwd=home)

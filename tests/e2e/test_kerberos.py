@@ -23,11 +23,10 @@ from e2e.test_access import (
     undescribed_routes,
 )
 from e2e.test_spark import JARS
-from harness import CREEL, QUICK_JVM, Client, eventually
+from harness import CREEL, QUICK_JVM, Client, as_user, eventually
 from realm import NAME, running_realm
 
 pytestmark = needs_root
-AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 # An account that every node has, and a principal that no rule covers.
 RULES = f"RULE:[1:$1@$0](Ada@{NAME})s/.*/daemon/ RULE:[1:$1](bin|livy|boss)"
 STRAY = "stray"
@@ -63,7 +62,7 @@ def visitor(daemons, realm, open_folder):
         if principal:
             os.chown(env["KRB5CCNAME"].removeprefix("FILE:"), NOBODY, NOBODY)
         where = {"CREEL_URL": f"http://localhost:{daemons.port}", "HOME": str(open_folder)}
-        return Visitor(env | where | {"PATH": f"{open_folder}:/usr/bin:/bin"}, AS_NOBODY)
+        return Visitor(env | where | {"PATH": f"{open_folder}:/usr/bin:/bin"}, as_user())
 
     return make
 

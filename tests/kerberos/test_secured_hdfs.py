@@ -15,7 +15,7 @@ from conformance.hadoop import JARS, JVM_FLAGS, free_port, node_manager
 from e2e.test_access import request
 from e2e.test_spark import CLUSTER_MODE
 from e2e.test_spark import JARS as SPARK_JARS
-from harness import CREEL, JOBS, REPO, Client, eventually
+from harness import CREEL, JOBS, REPO, Client, as_user, eventually
 from realm import NAME
 
 READS = Path(__file__).parent / "reads.py"
@@ -158,7 +158,7 @@ def test_a_token_is_renewed_across_a_restart_kept_secret_and_cancelled(daemons, 
     assert {"state", "node"} <= {part for it in holders for part in it.parts}
     for path in holders:
         assert path.suffix != ".log"
-        as_bob = ["setpriv", "--reuid=bin", "--regid=bin", "--clear-groups"]
+        as_bob = as_user("bin", "bin")
         assert "Permission denied" in daemons.run(*as_bob, "cat", path, check=False).stderr
     for path in [f"/api/v1/jobs/{job}", f"/api/v1/jobs/{job}/why", "/ws/v1/cluster/apps"]:
         assert not any(form in request(daemons, "GET", path)[1] for form in forms)

@@ -11,12 +11,12 @@ from pathlib import Path
 import pyspark
 import pytest
 
-from harness import JOBS, REPO, Client
+from harness import JOBS, REPO, Client, as_user
 
 PACKAGES = REPO / "target/packages"
 IS_ROOT = os.geteuid() == 0
 NOBODY = 65534
-AS_USER = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"] if IS_ROOT else []
+AS_USER = as_user() if IS_ROOT else []
 # Root's own Python may lie in root's home.
 PYTHON = "/usr/bin/python3" if IS_ROOT else sys.executable
 

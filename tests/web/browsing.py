@@ -7,7 +7,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from harness import Client
+from harness import Client, as_user
 
 WIDTHS = (390, 960, 1440)
 expect.set_options(timeout=30_000)
@@ -15,7 +15,7 @@ expect.set_options(timeout=30_000)
 
 def launch(playwright, folder, prefix=()):
     """As `nobody`, since the manager's own user needs no token."""
-    words = [*prefix, "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+    words = [*prefix, *as_user()]
     script = folder / "chromium"
     script.write_text(f"""#!/bin/sh
 for flag; do case $flag in --user-data-dir=*) export HOME="${{flag#*=}}";; esac; done
