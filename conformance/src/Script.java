@@ -55,7 +55,8 @@ abstract class Script {
     ApplicationSubmissionContext job = client.createApplication().getApplicationSubmissionContext();
     job.setQueue(queue);
     job.setResource(Resource.newInstance(megabytes, 1));
-    job.setAMContainerSpec(command(line));
+    // Hadoop's client polls every 200 ms, and throws if the job has failed by the time that it looks.
+    job.setAMContainerSpec(command("sleep 1; " + line));
     job.setMaxAppAttempts(1);
     return job;
   }
