@@ -67,7 +67,7 @@ def test_sparks_page_and_log_links(up, tmp_path):
         base = f"{cluster.url}/proxy/{job['id']}"
         page = eventually(lambda: (it := requests.get(base)).url.endswith("/jobs/") and it, 300)
         assert page.url == f"{base}/jobs/" and "Spark Jobs" in page.text
-        assert "Content-Security-Policy" not in page.headers
+        assert page.headers["Content-Security-Policy"].startswith("sandbox")
         style = re.findall(r'href="([^"]*webui\.css)"', page.text)[0]
         assert style.startswith("/proxy/") and requests.get(cluster.url + style).ok
 
